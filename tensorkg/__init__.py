@@ -1,0 +1,53 @@
+"""Factorize knowledge graphs and predict their missing links.
+
+>>> import tensorkg as tk
+>>> model = tk.SimplE(random_state=0).fit(tk.datasets.demo())
+>>> model.complete(head="Marie Curie", relation="lives in", k=1)["tail"].item()
+'Paris'
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0.dev0"
+
+if TYPE_CHECKING:
+    from tensorkg import datasets as datasets
+    from tensorkg.graph.knowledge_graph import KnowledgeGraph as KnowledgeGraph
+    from tensorkg.graph.labels import UnknownLabelError as UnknownLabelError
+    from tensorkg.graph.reading import read as read
+    from tensorkg.loading import load as load
+    from tensorkg.models.cp import CP as CP
+    from tensorkg.models.rescal import RESCAL as RESCAL
+    from tensorkg.models.simple import SimplE as SimplE
+    from tensorkg.solvers.settings import ALS as ALS
+    from tensorkg.solvers.settings import WeightedALS as WeightedALS
+    from tensorkg.tasks.evaluation import evaluate as evaluate
+
+# Each name loads on first use: scikit-learn and Numba take a second to import.
+_HOMES = {
+    "ALS": "solvers.settings",
+    "CP": "models.cp",
+    "KnowledgeGraph": "graph.knowledge_graph",
+    "RESCAL": "models.rescal",
+    "SimplE": "models.simple",
+    "UnknownLabelError": "graph.labels",
+    "WeightedALS": "solvers.settings",
+    "evaluate": "tasks.evaluation",
+    "load": "loading",
+    "read": "graph.reading",
+}
+_MODULES = ["datasets"]
+__all__ = [*_HOMES, *_MODULES]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"tensorkg.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"tensorkg.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'tensorkg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,48 @@
+"""Checks of users' settings, each with a message that names the setting."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import psutil
+
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def non_negative(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    """The source of all random draws. NumPy's global state is never used."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31, size=4))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(whole_number("random_state", random_state, least=0))
+
+
+def require_memory(size: int, job: str, way_out: str) -> None:
+    """Refuse a job of `size` bytes that would not fit in the memory that is free."""
+    free = psutil.virtual_memory().available
+    if size > free:
+        raise MemoryError(
+            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+            + way_out
+        )
