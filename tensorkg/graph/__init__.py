@@ -1,0 +1,1 @@
+"""The labelled tensor, its readers and its splits."""

@@ -1,0 +1,47 @@
+"""Triples as integers: a 3×N array whose rows are the tensor's axes, head, tail and relation."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+HEAD, TAIL, RELATION = 0, 1, 2
+AXES = ("head", "tail", "relation")
+OTHER_AXES = ((TAIL, RELATION), (HEAD, RELATION), (HEAD, TAIL))
+MAX_LABELS = 2**31 - 1
+
+
+def pack(columns: Iterable[np.ndarray]) -> np.ndarray:
+    """One int64 per position, equal exactly where all the columns (of ids from 0) are equal."""
+    first, *others = columns
+    keys = first.astype(np.int64)
+    for column in others:
+        size = int(column.max(initial=0)) + 1
+        if (int(keys.max(initial=0)) + 1) * size >= 2**63:
+            keys = pd.factorize(keys)[0].astype(np.int64)
+        keys = keys * size + column
+    return keys
+
+
+def group(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each position's group, numbered as they appear, and each group's first position.
+
+    >>> group([np.array([5, 2, 5]), np.array([1, 1, 1])])
+    (array([0, 1, 0]), array([0, 1]))
+    """
+    groups = pd.factorize(pack(columns))[0]
+    return groups, np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+
+
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """The distinct keys, sorted. A plain sort is many times faster here than `np.unique`."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=keys[:1] - 1) != 0]
+
+
+def reverse(coords: np.ndarray) -> np.ndarray:
+    return coords[[TAIL, HEAD, RELATION]]
+
+
+def no_coords() -> np.ndarray:
+    return np.empty((3, 0), np.int32)

@@ -1,0 +1,250 @@
+"""A knowledge graph: labels and a sparse n×n×m tensor."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.checks import Seed, generator, one_of
+from tensorkg.graph import arrays, splitting
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, no_coords, reverse
+from tensorkg.graph.labels import enumerate_labels, locate, several, vocabulary
+from tensorkg.graph.rows import as_rows
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Labels = Iterable[Hashable]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KnowledgeGraph:
+    """An immutable set of triples, each with a value, over fixed entities and relations.
+
+    Make one with `from_triples`, `from_slices`, `from_tensor` or `tk.read`.
+
+    >>> graph = KnowledgeGraph.from_triples([("Ada", "knows", "Bo"), ("Bo", "likes", "Cy")])
+    >>> graph.shape, len(graph)
+    ((3, 3, 2), 2)
+
+    Attributes:
+        entities, relations: The labels. Row i of a factor belongs to label i.
+        coords: 3×N positions of each triple's head, tail and relation.
+        values: The N numbers to fit. A triple is a fact when its value is positive.
+        symmetric: The relations that were declared to hold both ways.
+        unknown: Positions, as in `coords`, of the cells that are neither true nor false.
+    """
+
+    entities: pd.Index
+    relations: pd.Index
+    coords: np.ndarray
+    values: np.ndarray
+    symmetric: tuple[Hashable, ...] = ()
+    unknown: np.ndarray = field(default_factory=no_coords)
+
+    def __post_init__(self) -> None:
+        for array in (self.coords, self.values, self.unknown):
+            array.flags.writeable = False
+
+    @classmethod
+    def from_triples(
+        cls,
+        rows: Any,
+        values: Any = None,
+        *,
+        entities: Labels | None = None,
+        relations: Labels | None = None,
+        symmetric: Labels = (),
+        duplicates: str = "error",
+    ) -> Self:
+        """From tuples, an array or a DataFrame, in the order head, relation, tail.
+
+        Args:
+            values: A number per row, or a column's name. By default a fourth column, or else 1.
+            entities, relations: The vocabulary and its order. By default, as they appear.
+            symmetric: Relations that hold both ways. Missing directions are added.
+            duplicates: For a triple with several values: "error", "mean", "sum" or "max".
+        """
+        heads, links, tails, values = as_rows(rows, values)
+        ends, entities = _positions(np.column_stack([heads, tails]), entities, "entity", "entities")
+        kinds, relations = _positions(links[:, None], relations, "relation", "relations")
+        coords = np.array([*ends.T, *kinds.T], dtype=np.int32)
+        values = np.ones(len(heads)) if values is None else values
+        return cls(entities, relations, coords, values)._tidy(symmetric, duplicates)
+
+    @classmethod
+    def from_slices(
+        cls,
+        matrices: Iterable[Any],
+        *,
+        entities: Labels | None = None,
+        relations: Labels | None = None,
+        symmetric: Labels = (),
+    ) -> Self:
+        """From one n×n SciPy matrix per relation. A 0 is no triple, and NaN is unknown."""
+        return cls._from_entries(arrays.slice_entries(matrices), entities, relations, symmetric)
+
+    @classmethod
+    def from_tensor(
+        cls,
+        x: Any,
+        *,
+        entities: Labels | None = None,
+        relations: Labels | None = None,
+        symmetric: Labels = (),
+    ) -> Self:
+        """From a dense or COO array, axes head, tail, relation. 0 is no triple, NaN is unknown."""
+        return cls._from_entries(arrays.tensor_entries(x), entities, relations, symmetric)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.entities), len(self.entities), len(self.relations)
+
+    @property
+    def facts(self) -> np.ndarray:
+        """The `coords` of the triples whose value is positive."""
+        positive = self.values > 0
+        return self.coords if positive.all() else self.coords.compress(positive, axis=1)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        n, _, m = self.shape
+        return f"<KnowledgeGraph: {len(self):,} triples, {n:,} entities, {m:,} relations>"
+
+    def to_frame(self) -> pd.DataFrame:
+        """The triples, with the columns head, relation, tail and value."""
+        return label_frame(self.entities, self.relations, self.coords).assign(value=self.values)
+
+    def to_slices(self) -> list["csr_array"]:
+        """One n×n matrix per relation, with heads as rows. Unknown cells hold NaN."""
+        from scipy.sparse import csr_array
+
+        n, _, m = self.shape
+        heads, tails, relations = np.hstack([self.coords, self.unknown])
+        values = np.append(self.values, np.full(self.unknown.shape[1], np.nan))
+        order = np.argsort(relations, kind="stable")
+        bounds = np.searchsorted(relations[order], np.arange(m + 1))
+        parts = (order[start:stop] for start, stop in pairwise(bounds))
+        return [csr_array((values[i], (heads[i], tails[i])), shape=(n, n)) for i in parts]
+
+    def split(
+        self,
+        valid: float = 0.05,
+        test: float = 0.05,
+        relations: Labels | None = None,
+        by: str = "triple",
+        random_state: Seed = None,
+    ) -> tuple[Self, Self, Self]:
+        """Training, validation and test graphs over this vocabulary. Training keeps every label.
+
+        Args:
+            valid, test: A share of the triples (a float below 1) or a count (an integer).
+            relations: Hold out triples of these relations only. Shares then refer to them.
+            by: "triple", or "pair" to move all the links between two entities together.
+        """
+        eligible = np.ones(len(self), bool) if relations is None else self._among(relations)
+        together = self._among(self.symmetric)
+        units = splitting.units(self.coords, together, one_of("by", by, ("triple", "pair")))
+        parts = splitting.assign(self.coords, units, eligible, valid, test, generator(random_state))
+        train, held_valid, held_test = (self._take(parts == part) for part in range(3))
+        return replace(train, unknown=self.unknown), held_valid, held_test
+
+    @classmethod
+    def _from_entries(
+        cls,
+        entries: arrays.Entries,
+        entities: Labels | None,
+        relations: Labels | None,
+        symmetric: Labels,
+    ) -> Self:
+        n, m, coords, values = entries
+        missing = np.isnan(values)
+        graph = cls(
+            _axis_labels(entities, n, "entities"),
+            _axis_labels(relations, m, "relations"),
+            coords,
+            values,
+        )
+        graph = replace(graph._take(~missing), unknown=graph._take(missing).coords)
+        return graph._tidy(symmetric, "error")
+
+    def _take(self, which: np.ndarray) -> Self:
+        coords = self.coords.compress(which, axis=1)
+        return replace(self, coords=coords, values=self.values[which], unknown=no_coords())
+
+    def _among(self, relations: Labels) -> np.ndarray:
+        """Which triples have one of these relations."""
+        wanted = locate(self.relations, several(relations), "relation")
+        return np.isin(self.coords[RELATION], wanted)
+
+    def _tidy(self, symmetric: Labels, duplicates: str) -> Self:
+        """Mirror the symmetric relations, and keep each triple once, where it first stood."""
+        one_of("duplicates", duplicates, ("error", "mean", "sum", "max"))
+        symmetric = tuple(several(symmetric))
+        graph = self._merge(self.coords, self.values, duplicates)
+        if not symmetric:
+            return graph
+        mirror = graph._take(graph._among(symmetric))
+        coords = np.hstack([graph.coords, reverse(mirror.coords)])
+        # Both directions given with one value are one statement, which "sum" must not double.
+        return replace(graph, symmetric=symmetric)._merge(
+            coords, np.append(graph.values, mirror.values), duplicates, repeats_add=False
+        )
+
+    def _merge(
+        self, coords: np.ndarray, values: np.ndarray, duplicates: str, repeats_add: bool = True
+    ) -> Self:
+        groups, first = group(coords)
+        if len(first) == len(groups):
+            return replace(self, coords=coords, values=values)
+        merged = values[first]
+        clash = np.flatnonzero(values != merged[groups])
+        if duplicates != "error":
+            changed = groups if repeats_add and duplicates == "sum" else groups[clash]
+            combined = pd.Series(values).groupby(groups).agg(duplicates).to_numpy()
+            merged[changed] = combined[changed]
+        elif len(clash):
+            triple = label_frame(self.entities, self.relations, coords[:, clash[:1]])
+            raise ValueError(
+                f"The triple {next(triple.itertuples(index=False, name=None))} has the values "
+                f"{merged[groups[clash[0]]]} and {values[clash[0]]}. "
+                'Combine them with duplicates="mean", "sum" or "max".'
+            )
+        return replace(self, coords=coords.take(first, axis=1), values=merged)
+
+
+def label_frame(entities: pd.Index, relations: pd.Index, coords: np.ndarray) -> pd.DataFrame:
+    """Positions back as labels, in the columns head, relation and tail."""
+    return pd.DataFrame(
+        {
+            "head": entities.take(coords[HEAD]),
+            "relation": relations.take(coords[RELATION]),
+            "tail": entities.take(coords[TAIL]),
+        }
+    )
+
+
+def _positions(
+    table: np.ndarray, given: Labels | None, kind: str, name: str
+) -> tuple[np.ndarray, pd.Index]:
+    """A table of labels as positions, and the vocabulary that they point into."""
+    positions, labels = enumerate_labels(table.ravel())
+    if (positions < 0).any():
+        row = positions.argmin() // table.shape[1]
+        raise ValueError(f"Row {row} has no {kind}: the label is None or NaN.")
+    if given is not None:
+        found, labels = labels, vocabulary(given, name)
+        positions = locate(labels, found, kind)[positions]
+    return positions.reshape(table.shape), labels
+
+
+def _axis_labels(given: Labels | None, size: int, name: str) -> pd.Index:
+    labels = vocabulary(range(size) if given is None else given, name)
+    if len(labels) != size:
+        raise ValueError(f"{name}= has {len(labels):,} labels, but the tensor has {size:,} {name}.")
+    return labels

@@ -1,0 +1,106 @@
+"""From labels to positions. A label keeps its type, and is never taken as a position."""
+
+import difflib
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.graph.coords import MAX_LABELS
+
+_SUGGESTIONS = 3
+_SHORTLIST = 2000
+
+
+class UnknownLabelError(KeyError, ValueError):
+    """An entity or relation that is not in the vocabulary."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would show the message in quotes
+
+
+class LabelTypeError(UnknownLabelError):
+    """A label that the vocabulary holds under another type, such as 7 for "7"."""
+
+
+def several(labels: Any) -> list[Hashable]:
+    """A list of labels, where a user may have given just one."""
+    return list(labels) if pd.api.types.is_list_like(labels) else [labels]
+
+
+def label_array(labels: Any) -> np.ndarray:
+    """Labels as a flat array, of integers or else of the objects themselves."""
+    if isinstance(labels, pd.Series | pd.Index):
+        plain = isinstance(labels.dtype, np.dtype) and labels.dtype.kind == "i"
+        return labels.to_numpy(dtype=None if plain else object)
+    if isinstance(labels, np.ndarray) and labels.ndim == 1:
+        return label_array(pd.Series(labels, dtype=object if labels.dtype == object else None))
+    return np.fromiter(labels, dtype=object)
+
+
+def _index(labels: np.ndarray) -> pd.Index:
+    index = pd.Index(labels, dtype=labels.dtype, tupleize_cols=False)
+    if index.inferred_type == "integer" and -(2**63) <= labels.min() <= labels.max() < 2**63:
+        return index.astype(np.int64)
+    return index
+
+
+def vocabulary(labels: Iterable[Hashable], name: str) -> pd.Index:
+    """The labels that a user gave as `entities=` or `relations=`, checked."""
+    if isinstance(labels, str | set | frozenset) or not isinstance(labels, Iterable):
+        raise TypeError(f"{name}= takes labels in order, such as a list, not {labels!r:.60}.")
+    if isinstance(labels, range | pd.RangeIndex):
+        if len(labels) > MAX_LABELS:
+            raise ValueError(f"A graph has at most {MAX_LABELS:,} {name}, not {len(labels):,}.")
+        return pd.RangeIndex(labels.start, labels.stop, labels.step)
+    index = _index(label_array(labels).copy())
+    if index.hasnans:
+        raise ValueError(f"{name}= holds a missing label (None or NaN).")
+    if not index.is_unique:
+        raise ValueError(f"{name}= holds {index[index.duplicated()].tolist()[0]!r} twice.")
+    return index
+
+
+def enumerate_labels(labels: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+    """The position of each label (-1 if it is missing) in a vocabulary by first appearance."""
+    positions, distinct = pd.factorize(labels)
+    return positions, _index(distinct)
+
+
+def find(known: pd.Index, labels: Any) -> np.ndarray:
+    """The position of each label, or -1."""
+    if labels is known:
+        return np.arange(len(known))
+    return known.get_indexer(_index(label_array(labels)))
+
+
+def locate(known: pd.Index, labels: Any, kind: str) -> np.ndarray:
+    """The position of each label. An unknown one is an error that suggests what was meant."""
+    labels = label_array(labels)
+    positions = find(known, labels)
+    if (positions < 0).any():
+        raise unknown_label(known, labels[positions < 0].tolist()[0], kind)
+    return positions
+
+
+def unknown_label(known: pd.Index, label: Hashable, kind: str) -> UnknownLabelError:
+    by_text = {str(other).casefold(): other for other in known.tolist()}
+    text = str(label).casefold()
+    twin = by_text.get(text)
+    if twin is not None and isinstance(twin, str) != isinstance(label, str):
+        return LabelTypeError(
+            f"Unknown {kind} {label!r} ({type(label).__name__}), but there is {twin!r} "
+            f"({type(twin).__name__}). A label keeps its type."
+        )
+    close = [by_text[match] for match in _closest(text, list(by_text))]
+    hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+    return UnknownLabelError(f"Unknown {kind} {label!r}.{hint}")
+
+
+def _closest(text: str, texts: list[str]) -> list[str]:
+    # difflib takes seconds on a large vocabulary, so it sees only the likeliest labels.
+    pairs = [text[i : i + 2] for i in range(len(text) - 1)][-16:]
+    shortlist = sorted(texts, key=lambda other: -sum(map(other.__contains__, pairs)))[:_SHORTLIST]
+    close = difflib.get_close_matches(text, shortlist, _SUGGESTIONS)
+    return close or [other for other in shortlist if text in other][:_SUGGESTIONS]

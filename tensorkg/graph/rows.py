@@ -1,0 +1,106 @@
+"""Rows of triples, in whatever container a user holds them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.graph.labels import label_array
+
+COLUMN_NAMES = (
+    ("head", "subject", "source"),
+    ("relation", "predicate"),
+    ("tail", "object", "target"),
+    ("value", "weight", "confidence"),
+)
+
+
+class Rows(NamedTuple):
+    heads: np.ndarray
+    relations: np.ndarray
+    tails: np.ndarray
+    values: np.ndarray | None
+
+
+def named_columns(names: Iterable[Any]) -> list[int] | None:
+    """Where the head, relation, tail and any value stand, if `names` is a header that says so.
+
+    >>> named_columns(["Object", "Subject", "Predicate", "source"])
+    [1, 2, 0]
+    """
+    folded = [str(name).strip().casefold() for name in names]
+    found = [
+        next((folded.index(name) for name in synonyms if name in folded), -1)
+        for synonyms in COLUMN_NAMES
+    ]
+    return None if -1 in found[:3] else [position for position in found if position >= 0]
+
+
+def as_rows(rows: Any, values: Any = None) -> Rows:
+    """The columns of tuples, an array or a DataFrame. A fourth column holds the values."""
+    if isinstance(rows, pd.DataFrame):
+        if isinstance(values, str):
+            if values not in rows.columns:
+                raise ValueError(f"values={values!r} is not among the columns {list(rows)}.")
+            rows, values = rows.drop(columns=values), rows[values]
+        columns = [rows.iloc[:, i] for i in named_columns(rows.columns) or _unnamed(rows)]
+    elif isinstance(rows, np.ndarray) and rows.ndim == 2:
+        columns = list(rows.T)
+    else:
+        columns = _transpose(rows)
+    if len(columns) not in (3, 4):
+        raise ValueError(
+            f"Rows must hold head, relation, tail and perhaps a value, not {len(columns)} columns."
+        )
+    heads, relations, tails = map(label_array, columns[:3])
+    if values is None and len(columns) == 4:
+        values = columns[3]
+    if values is not None:
+        values = numbers_per_row(values, len(heads), "values")
+    return Rows(heads, relations, tails, values)
+
+
+def numbers_per_row(numbers: Any, count: int, name: str) -> np.ndarray:
+    """A new array of `count` finite numbers."""
+    try:
+        if np.iscomplexobj(numbers):
+            raise TypeError("they are complex")
+        array = np.array(numbers, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be real numbers: {error}.") from None
+    if array.shape != (count,):
+        raise ValueError(f"{name} has shape {array.shape}, but there are {count} rows.")
+    if not np.isfinite(array).all():
+        row = np.isfinite(array).argmin()
+        raise ValueError(f"{name} must be finite, but row {row} has {array[row]}.")
+    return array
+
+
+def _unnamed(frame: pd.DataFrame) -> range:
+    """The columns in their own order, unless a name shows that order to be wrong."""
+    for position, name in enumerate(frame.columns):
+        for role, synonyms in enumerate(COLUMN_NAMES[:3]):
+            if str(name).casefold() in synonyms and role != position:
+                raise ValueError(
+                    f"Cannot tell the roles of the columns {list(frame)}. "
+                    "Name them head, relation and tail."
+                )
+    return range(frame.shape[1])
+
+
+def _transpose(rows: Any) -> list[Any]:
+    if isinstance(rows, str | dict) or not isinstance(rows, Iterable):
+        raise TypeError(
+            f"Expected a graph or rows of (head, relation, tail), not {rows!r:.60}. "
+            "To open a file, use tk.read(path)."
+        )
+    rows = list(rows)
+    for kind in set(map(type, rows)):
+        if issubclass(kind, str | bytes) or not issubclass(kind, Sequence | np.ndarray | np.void):
+            odd = next(row for row in rows if type(row) is kind)
+            raise ValueError(f"Each row must be (head, relation, tail), but one is {odd!r:.60}.")
+    if len(set(map(len, rows))) > 1:
+        odd = next(i for i, row in enumerate(rows) if len(row) != len(rows[0]))
+        raise ValueError(f"Row {odd} has {len(rows[odd])} items, but row 0 has {len(rows[0])}.")
+    return [[row[i] for row in rows] for i in range(len(rows[0]) if rows else 3)]

@@ -1,0 +1,82 @@
+"""Choose triples to hold out, so that training keeps every label."""
+
+from collections import Counter
+from numbers import Integral, Real
+
+import numpy as np
+
+from tensorkg.graph.coords import group
+
+TRAIN, VALID, TEST = 0, 1, 2
+
+
+def units(coords: np.ndarray, symmetric: np.ndarray, by: str) -> np.ndarray:
+    """For each triple, the number of the unit that it moves with."""
+    heads, tails, relations = coords
+    low, high = np.minimum(heads, tails), np.maximum(heads, tails)
+    if by == "pair":
+        return group([low, high])[0]
+    return group([low, high, relations, (heads > tails) & ~symmetric])[0]
+
+
+def assign(
+    coords: np.ndarray,
+    units: np.ndarray,
+    eligible: np.ndarray,
+    valid: float,
+    test: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """For each triple, TRAIN, VALID or TEST. A unit moves only if all of it is eligible."""
+    total = int(eligible.sum())
+    valid, test = _count("valid", valid, total), _count("test", test, total)
+    count = int(units.max(initial=-1)) + 1
+    units = rng.permutation(count)[units]  # from here on, a unit's number is its turn
+    sizes = np.bincount(units, minlength=count)
+    movable = np.bincount(units[~eligible], minlength=count) == 0
+
+    # Each label is anchored in training by a unit that cannot move, or else by its last one.
+    heads, tails, relations = coords
+    labels = group([np.concatenate([heads, tails, relations]), np.repeat([0, 0, 1], len(units))])[0]
+    owners = np.tile(units, 3)
+    last = np.zeros(labels.max(initial=-1) + 1, np.int64)
+    np.maximum.at(last, labels, np.where(movable[owners], owners, count))
+    anchors = np.zeros(count + 1, bool)
+    anchors[last] = True
+    free = movable & ~anchors[:count]
+    if sizes[free].sum() < valid + test:
+        _free_spare_anchors(free, movable, owners, labels)
+
+    held = np.cumsum(sizes * free)
+    if valid + test > (spare := int(sizes[free].sum())):
+        raise ValueError(
+            f"Only {spare:,} of the {total:,} triples can be held out, not {valid + test:,}: "
+            "each of the others is the last in training of an entity or a relation, or must "
+            "stay with a triple that is. Ask for less, or add more links per entity."
+        )
+    before = held - sizes
+    parts = np.select([~free | (before >= valid + test), before < valid], [TRAIN, VALID], TEST)
+    return parts[units]
+
+
+def _free_spare_anchors(
+    free: np.ndarray, movable: np.ndarray, owners: np.ndarray, labels: np.ndarray
+) -> None:
+    """Free every anchor all of whose labels have another unit left in training."""
+    kept = ~free[owners]
+    members: dict[int, set[int]] = {}
+    for unit, label in zip(owners[kept].tolist(), labels[kept].tolist()):
+        members.setdefault(unit, set()).add(label)
+    left = Counter(label for own in members.values() for label in own)
+    for unit, own in sorted(members.items()):
+        if movable[unit] and all(left[label] > 1 for label in own):
+            left.subtract(own)
+            free[unit] = True
+
+
+def _count(name: str, size: float, total: int) -> int:
+    if isinstance(size, Integral) and not isinstance(size, bool) and size >= 0:
+        return int(size)
+    if isinstance(size, Real) and 0 <= size < 1:
+        return max(round(size * total), int(size > 0))
+    raise ValueError(f"{name} must be a share below 1 or a whole count of triples, not {size!r}.")
