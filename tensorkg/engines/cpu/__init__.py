@@ -1,0 +1,1 @@
+"""The CPU engine: serial Numba kernels on fixed blocks, spread over a thread pool."""

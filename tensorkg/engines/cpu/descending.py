@@ -1,0 +1,334 @@
+"""The inexact step of weighted ALS: preconditioned conjugate gradients on each row's system.
+
+A row x solves (Σ_cells weight · y yᵀ + shared + queries' term + ridge) x = Σ_cells weight ·
+value · y, where y is the product of a cell's two partner rows. The matrix is never formed.
+A tile of rows takes all its steps while it is in cache.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorkg.engines.base import Descend, Descended
+from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.engines.cpu.gather import LOOKAHEAD, gather_add, prefetch
+from tensorkg.engines.cpu.layout import Rows, Span, balanced_blocks, even_blocks
+from tensorkg.engines.cpu.threads import Threads
+
+_TILE_NUMBERS = 80_000  # in a tile's rows and queries together
+_MANY_QUERIES = 128
+_RUN = 32  # cells whose rows are read twice before they leave the first-level cache
+_GRAM_ROWS = 2048
+
+
+class _Tile(NamedTuple):
+    start: int
+    stop: int
+    own_matrix: bool
+
+
+class RowDescent:
+    """The rows of one factor: their cells (with weights), their targets, and their queries."""
+
+    def __init__(
+        self, cells: Rows, targets: np.ndarray, queries: Rows, rank: int, threads: Threads
+    ) -> None:
+        self._cells, self._targets, self._queries = cells, targets, queries
+        self._no_queries = queries._replace(pointers=np.zeros_like(queries.pointers))
+        self._scores = np.empty_like(targets)
+        self._threads = threads
+
+        # Each step costs a product per query. A row with many is better off adding them into
+        # a matrix of its own, once.
+        asked = np.diff(queries.pointers)
+        heavy = asked > _MANY_QUERIES
+        products = 1 + np.where(heavy, asked / 5 + _MANY_QUERIES / 2, asked)
+        work = 5 * (np.diff(cells.pointers) + products * (2 + rank / 8)) * max(rank, 32)
+        filled = np.cumsum(1 + asked) // max(_TILE_NUMBERS // rank, 256)
+        cuts = np.flatnonzero((np.diff(filled) > 0) | heavy[1:] | heavy[:-1]) + 1
+        self._blocks = [
+            [
+                _Tile(first, last, bool(heavy[first]))
+                for first, last in pairwise([a, *cuts[(a < cuts) & (cuts < b)].tolist(), b])
+            ]
+            for a, b in balanced_blocks(work)
+        ]
+
+    def descend(
+        self, factor: np.ndarray, partners: tuple[np.ndarray, ...], rule: Descend
+    ) -> Descended:
+        """`partners` are in the order of the cells' indices. Queries point into the last."""
+        dtype = factor.dtype
+        shared = np.array(rule.shared, dtype, order="C")
+        per_answer = shared if rule.per_answer is None else np.array(rule.per_answer, dtype)
+        penalty = dtype.type(rule.square), dtype.type(rule.cube)
+
+        def descend_tile(tile: _Tile) -> tuple[float, float]:
+            matrix, queries = shared, self._queries
+            if rule.per_answer is None:
+                queries = self._no_queries
+            elif tile.own_matrix:
+                span = queries.pointers[tile.start], queries.pointers[tile.stop]
+                spread = weighted_gram(queries.weights, partners[1:], queries.indices, span)
+                matrix, queries = shared + per_answer * spread.astype(dtype), self._no_queries
+            x = factor[tile.start : tile.stop]
+            return _descend_tile(
+                x, tile.start, self._cells, self._targets, self._scores, partners,
+                matrix, queries, per_answer, *penalty, rule.steps,
+            )  # fmt: skip
+
+        def descend_block(tiles: list[_Tile]) -> tuple[np.ndarray, float, float]:
+            losses, penalties = zip(*map(descend_tile, tiles))
+            block = factor[tiles[0].start : tiles[-1].stop]
+            return block.T @ block, sum(losses), sum(penalties)
+
+        grams, losses, penalties = zip(*self._threads.map(descend_block, self._blocks))
+        return Descended(factor, np.sum(grams, 0, np.float64), sum(losses), sum(penalties))
+
+
+def weighted_gram(
+    weights: np.ndarray,
+    partners: tuple[np.ndarray, ...],
+    indices: tuple[np.ndarray, ...],
+    span: Span,
+) -> np.ndarray:
+    """Σ weights[c] · z zᵀ over a range of cells, where z is the product of their partner rows."""
+    rank = partners[0].shape[1]
+    gram = np.zeros((rank, rank))
+    for start, stop in even_blocks(*span, _GRAM_ROWS):
+        z = np.zeros((stop - start, rank), weights.dtype)
+        _gather_cells(
+            np.sqrt(weights[start:stop]), partners, tuple(index[start:] for index in indices), z
+        )
+        gram += z.T @ z
+    return gram
+
+
+@kernel
+def _gather_cells(
+    scales: np.ndarray,
+    partners: tuple[np.ndarray, ...],
+    indices: tuple[np.ndarray, ...],
+    out: np.ndarray,
+) -> None:
+    for cell in range(len(out)):
+        gather_add(out[cell], scales, cell, cell + 1, partners, indices)
+
+
+@kernel
+def _descend_tile(
+    x: np.ndarray,
+    first: int,
+    cells: Rows,
+    targets: np.ndarray,
+    scores: np.ndarray,
+    partners: tuple[np.ndarray, np.ndarray],
+    shared: np.ndarray,
+    queries: Rows,
+    per_answer: np.ndarray,
+    square: float,
+    cube: float,
+    steps: int,
+) -> tuple[float, float]:
+    """Improve x, the rows from `first` on. Give their loss (less Σ weight·value²) and penalty."""
+    count, rank = x.shape
+    work = np.zeros((6, count, rank), x.dtype)
+    side, scaling, ridge, residual, direction, image = (
+        work[0], work[1], work[2], work[3], work[4], work[5]
+    )  # fmt: skip
+    asked = queries.pointers[first + count] - queries.pointers[first]
+    products = np.empty((2, asked, rank), x.dtype)
+    progress = np.zeros(count, x.dtype)
+
+    _gather_sides(first, cells, targets, partners, side, scaling)
+    _precondition(x, first, cells, partners[1], shared, queries, per_answer, square, cube, work)
+    for step in range(steps + 1):
+        p = direction if step else x
+        np.dot(p, shared, image)
+        if asked:
+            _spread_over_queries(p, first, queries, partners[1], products[0])
+            np.dot(products[0], per_answer, products[1])
+            _collect_from_queries(products[1], first, queries, partners[1], image)
+        _add_observed(p, first, cells, scores, partners, image)
+        for i in range(count):
+            if step:
+                _step(x[i], residual[i], direction[i], image[i], ridge[i], progress[i])
+            else:
+                _start(x[i], residual[i], side[i], image[i], ridge[i])
+            if step < steps:
+                progress[i] = _turn(direction[i], residual[i], scaling[i], progress[i])
+    return _finish(x, first, cells.pointers, square, cube, work)
+
+
+@kernel
+def _gather_sides(
+    first: int,
+    cells: Rows,
+    targets: np.ndarray,
+    partners: tuple[np.ndarray, np.ndarray],
+    side: np.ndarray,
+    diagonal: np.ndarray,
+) -> None:
+    for i in range(len(side)):
+        end = cells.pointers[first + i + 1]
+        for start in range(cells.pointers[first + i], end, _RUN):
+            stop = min(start + _RUN, end)
+            gather_add(side[i], targets, start, stop, partners, cells.indices)
+            squares, twice = partners + partners, cells.indices + cells.indices
+            gather_add(diagonal[i], cells.weights, start, stop, squares, twice)
+
+
+@kernel
+def _precondition(
+    x: np.ndarray,
+    first: int,
+    cells: Rows,
+    partner: np.ndarray,
+    shared: np.ndarray,
+    queries: Rows,
+    per_answer: np.ndarray,
+    square: float,
+    cube: float,
+    work: np.ndarray,
+) -> None:
+    """Fill in the ridge, and turn the cells' share of the diagonal into the whole one's inverse."""
+    rank, number = x.shape[1], x.dtype.type
+    constant = np.empty((3, rank), x.dtype)
+    for c in range(rank):
+        constant[0, c], constant[1, c] = shared[c, c], per_answer[c, c]
+    pulled, index = constant[2], queries.indices[0]
+    smallest = np.finfo(x.dtype).tiny
+    for i in range(len(x)):
+        row, scaling, ridge = first + i, work[1][i], work[2][i]
+        pulled.fill(0)
+        start, stop = queries.pointers[row], queries.pointers[row + 1]
+        gather_add(pulled, queries.weights, start, stop, (partner, partner), (index, index))
+        degree = number(cells.pointers[row + 1] - cells.pointers[row] + 1)
+        for c in range(rank):
+            ridge[c] = degree * (square + cube * abs(x[i, c]))
+        for c in range(rank):
+            diagonal = scaling[c] + constant[0, c] + constant[1, c] * pulled[c] + ridge[c]
+            scaling[c] = number(1) / diagonal if diagonal > smallest else number(0)
+
+
+@kernel
+def _spread_over_queries(
+    p: np.ndarray, first: int, queries: Rows, partner: np.ndarray, out: np.ndarray
+) -> None:
+    base = queries.pointers[first]
+    for i in range(len(p)):
+        for q in range(queries.pointers[first + i], queries.pointers[first + i + 1]):
+            own, other, z = p[i], partner[queries.indices[0][q]], out[q - base]
+            for c in range(len(z)):
+                z[c] = own[c] * other[c]
+
+
+@kernel
+def _collect_from_queries(
+    products: np.ndarray, first: int, queries: Rows, partner: np.ndarray, image: np.ndarray
+) -> None:
+    base, count = queries.pointers[first], len(products)
+    own = np.empty(count, np.int32)
+    for q in range(count):
+        own[q] = q
+    weights, indices = queries.weights[base:], (own, queries.indices[0][base : base + count])
+    for i in range(len(image)):
+        start, stop = queries.pointers[first + i] - base, queries.pointers[first + i + 1] - base
+        gather_add(image[i], weights, start, stop, (products, partner), indices)
+
+
+@kernel
+def _add_observed(
+    p: np.ndarray,
+    first: int,
+    cells: Rows,
+    scores: np.ndarray,
+    partners: tuple[np.ndarray, np.ndarray],
+    image: np.ndarray,
+) -> None:
+    """image[i] += Σ_cells weight · (p[i] · y) · y."""
+    (left, right), (lefts, rights) = partners, cells.indices
+    for i in range(len(p)):
+        own, end = p[i], cells.pointers[first + i + 1]
+        for start in range(cells.pointers[first + i], end, _RUN):
+            stop = min(start + _RUN, end)
+            for cell in range(start, stop):
+                if cell + LOOKAHEAD < stop:
+                    prefetch(left[lefts[cell + LOOKAHEAD]])
+                    prefetch(right[rights[cell + LOOKAHEAD]])
+                a, b, score = left[lefts[cell]], right[rights[cell]], p.dtype.type(0)
+                for c in range(len(own)):
+                    score += own[c] * a[c] * b[c]
+                scores[cell] = cells.weights[cell] * score
+            gather_add(image[i], scores, start, stop, partners, cells.indices)
+
+
+@kernel
+def _start(
+    x: np.ndarray, residual: np.ndarray, side: np.ndarray, image: np.ndarray, ridge: np.ndarray
+) -> None:
+    for c in range(len(x)):
+        residual[c] = side[c] - image[c] - ridge[c] * x[c]
+
+
+@kernel
+def _step(
+    x: np.ndarray,
+    residual: np.ndarray,
+    direction: np.ndarray,
+    image: np.ndarray,
+    ridge: np.ndarray,
+    progress: float,
+) -> None:
+    """Move to the lowest point along the direction."""
+    curvature = x.dtype.type(0)
+    for c in range(len(x)):
+        image[c] += ridge[c] * direction[c]
+        curvature += direction[c] * image[c]
+    if progress > 0 and curvature > 0:
+        length = progress / curvature
+        for c in range(len(x)):
+            x[c] += length * direction[c]
+        for c in range(len(x)):
+            residual[c] -= length * image[c]
+
+
+@kernel
+def _turn(
+    direction: np.ndarray, residual: np.ndarray, scaling: np.ndarray, previous: float
+) -> float:
+    """Take the next conjugate direction. Give the scaled residual's square, or 0 once solved."""
+    zero = progress = direction.dtype.type(0)
+    for c in range(len(direction)):
+        progress += residual[c] * residual[c] * scaling[c]
+    # Past this point a step would follow rounding errors, and then subnormal numbers.
+    if progress < max(np.finfo(direction.dtype).eps ** 2 * previous, 1e-30):
+        direction.fill(0)
+        scaling.fill(0)
+        return zero
+    keep = progress / previous if previous > 0 else zero
+    for c in range(len(direction)):
+        direction[c] = residual[c] * scaling[c] + keep * direction[c]
+    return progress
+
+
+@kernel
+def _finish(
+    x: np.ndarray, first: int, pointers: np.ndarray, square: float, cube: float, work: np.ndarray
+) -> tuple[float, float]:
+    """Flush negligible entries. As M x = side − residual, the loss needs no further product."""
+    number = x.dtype.type
+    negligible, two_thirds = number(np.finfo(x.dtype).tiny ** 0.3), number(2 / 3)
+    loss = penalty = 0.0
+    for i in range(len(x)):
+        row, side, ridge, residual = x[i], work[0][i], work[2][i], work[3][i]
+        row_loss = row_penalty = number(0)
+        for c in range(len(row)):
+            value = number(0) if abs(row[c]) < negligible else row[c]
+            row[c] = value
+            row_loss -= value * (side[c] + residual[c] + ridge[c] * value)
+            row_penalty += value * value * (square + two_thirds * cube * abs(value))
+        loss += row_loss
+        penalty += row_penalty * (pointers[first + i + 1] - pointers[first + i] + 1)
+    return loss, penalty

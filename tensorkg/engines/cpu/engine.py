@@ -1,0 +1,127 @@
+"""The CPU engine's front: it checks arrays, cuts work into blocks and calls the kernels."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from tensorkg.engines.base import Cells, Groups, Queries
+from tensorkg.engines.cpu import ranking, scores
+from tensorkg.engines.cpu.layout import Span, block_count, empty, even_blocks
+from tensorkg.engines.cpu.slices import CpuSlices
+from tensorkg.engines.cpu.tensor import CpuTensor
+from tensorkg.engines.cpu.threads import Threads
+from tensorkg.graph.coords import HEAD, RELATION, pack
+
+_STEP_NUMBERS = 50_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
+
+
+class CpuEngine:
+    """See `engines.base.Engine`."""
+
+    def __init__(self, dtype: Any, n_jobs: int | None = None) -> None:
+        self.dtype = np.dtype(dtype)
+        self._threads = Threads(n_jobs)
+
+    def __enter__(self) -> Self:
+        self._threads.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._threads.__exit__(*error)
+
+    @cached_property
+    def backend(self) -> Any:
+        from tensorly.backend.numpy_backend import NumpyBackend
+
+        return NumpyBackend()
+
+    def array(self, values: Any) -> np.ndarray:
+        return np.ascontiguousarray(values, self.dtype)
+
+    def to_numpy(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def empty(self, shape: tuple[int, ...]) -> np.ndarray:
+        return empty(shape, self.dtype)
+
+    def map_rows(
+        self,
+        step: Callable[..., Sequence[Any]],
+        arrays: Sequence[np.ndarray],
+        out: np.ndarray | None = None,
+    ) -> list[Any]:
+        count, *row_shape = arrays[0].shape
+        numbers = math.prod(row_shape)
+
+        def run_step(span: Span) -> Sequence[Any]:
+            results = step(*(array[slice(*span)] for array in arrays))
+            if out is not None:
+                out[slice(*span)], *results = results
+            return results
+
+        def run_block(span: Span) -> list[Any]:
+            return _add_up(map(run_step, even_blocks(*span, max(_STEP_NUMBERS // numbers, 1))))
+
+        work = count * numbers * (4 + row_shape[-1] / 8)
+        return _add_up(self._threads.map(run_block, _blocks(count, work)))
+
+    def tensor(self, cells: Cells, rank: int) -> CpuTensor:
+        return CpuTensor(cells, rank, self.dtype, self._threads)
+
+    def slices(self, cells: Cells, rank: int) -> CpuSlices:
+        return CpuSlices(cells, rank, self.dtype, self._threads)
+
+    def score_products(self, factors: Sequence[np.ndarray], coords: np.ndarray) -> np.ndarray:
+        coords, out = np.array(coords, np.int32, order="C"), np.empty(coords.shape[1], self.dtype)
+        self._threads.map(
+            lambda span: scores.score_products(tuple(factors), coords, *span, out),
+            _blocks(len(out), len(out) * 2 * factors[0].shape[1]),
+        )
+        return out
+
+    def score_cores(
+        self, entities: np.ndarray, cores: np.ndarray, coords: np.ndarray
+    ) -> np.ndarray:
+        coords, out = np.array(coords, np.int32, order="C"), np.empty(coords.shape[1], self.dtype)
+        order = np.argsort(pack(coords[[RELATION, HEAD]]))
+        every = np.arange(entities.shape[1], dtype=np.int32)
+        self._threads.map(
+            lambda span: scores.score_cores(
+                entities, cores, coords, order[slice(*span)], every, out
+            ),
+            _blocks(len(out), len(out) * len(every) ** 2 / 2),
+        )
+        return out
+
+    def apply_cores(
+        self, rows: np.ndarray, cores: np.ndarray, which: np.ndarray, transpose: bool
+    ) -> np.ndarray:
+        out, every = np.empty_like(rows), np.arange(rows.shape[1], dtype=np.int32)
+        scores.apply_cores(rows, cores, which.astype(np.int32), transpose, every, out)
+        return out
+
+    def ranks(
+        self, queries: Queries, candidates: Sequence[np.ndarray], answers: Groups, known: Groups
+    ) -> np.ndarray:
+        return ranking.ranks(queries, candidates, answers, known, self._threads)
+
+    def top_k(
+        self, queries: Queries, candidates: Sequence[np.ndarray], excluded: Groups, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return ranking.top_k(queries, candidates, excluded, k, self._threads)
+
+
+def _blocks(count: int, work: float) -> list[Span]:
+    return even_blocks(0, count, max(-(-count // block_count(work)), 1))
+
+
+def _add_up(results: Any) -> list[Any]:
+    results = iter(results)
+    totals = [np.array(part, np.float64) for part in next(results)]
+    for parts in results:
+        for total, part in zip(totals, parts):
+            total += part
+    return totals

@@ -1,0 +1,76 @@
+"""Cells sorted into rows, and rows cut into blocks. No cut depends on the thread count."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorkg.engines.cpu.compiling import kernel
+
+Span = tuple[int, int]
+
+_GRAIN = 1e6  # gathered numbers that are worth a task of their own: about 100 µs
+_MOST_BLOCKS = 256
+_CACHE_LINE = 64
+
+
+class Rows(NamedTuple):
+    """A sparse matrix, row by row. A cell has a weight, and an index into each partner factor."""
+
+    pointers: np.ndarray
+    indices: tuple[np.ndarray, ...]
+    weights: np.ndarray
+
+
+def sort_into_rows(
+    rows: np.ndarray, size: int, order: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Row pointers, and the order that sorts cells by row. Ties stay as they are in `order`."""
+    pointers = np.zeros(size + 1, np.int64)
+    np.cumsum(np.bincount(rows, minlength=size), out=pointers[1:])
+    order = np.arange(len(rows)) if order is None else order
+    result = np.empty_like(order)
+    _place(rows.astype(np.int32), order, pointers[:-1].copy(), result)
+    return pointers, result
+
+
+@kernel
+def _place(rows: np.ndarray, order: np.ndarray, free: np.ndarray, out: np.ndarray) -> None:
+    for cell in order:
+        out[free[rows[cell]]] = cell
+        free[rows[cell]] += 1
+
+
+def runs(*columns: np.ndarray) -> np.ndarray:
+    """Pointers to the runs within which all the sorted columns are constant."""
+    changes = np.logical_or.reduce([np.diff(column, prepend=-1) != 0 for column in columns])
+    return np.append(np.flatnonzero(changes), len(changes))
+
+
+def block_count(work: float) -> int:
+    """Enough blocks to balance many threads, and few enough that their sums stay cheap."""
+    grains = work / _GRAIN
+    return max(1, int(min(grains, 2 * math.sqrt(grains), _MOST_BLOCKS)))
+
+
+def balanced_blocks(work: np.ndarray) -> list[Span]:
+    """Ranges of rows with about equal work, the heaviest first."""
+    done = np.append(0, np.cumsum(work))
+    bounds = np.searchsorted(done, np.linspace(0, done[-1], block_count(done[-1]) + 1)[1:-1])
+    spans = pairwise(sorted({0, *bounds.tolist(), len(work)}))
+    return sorted(spans, key=lambda span: done[span[0]] - done[span[1]])
+
+
+def even_blocks(start: int, stop: int, size: int) -> list[Span]:
+    """The fewest ranges of about equal length that are no longer than `size`."""
+    count = -((start - stop) // size)
+    return list(pairwise(start + (stop - start) * i // count for i in range(count + 1) if count))
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line, so that a short row does not straddle two."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)

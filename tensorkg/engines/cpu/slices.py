@@ -1,0 +1,174 @@
+"""Slices kept as fibres, for models with one entity factor and a core per slice.
+
+Slices are hypersparse. Each keeps only its non-empty rows, or its non-empty columns if they
+are fewer (it is then *flipped*). A fibre is one of these: its *anchor* is the entity that its
+cells share, and its *members* are the others. One gather per fibre, y = Σ value · A[member],
+serves both the projection and the next entity step.
+"""
+
+import numpy as np
+
+from tensorkg.engines.base import Cells, Solve, Solved
+from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.engines.cpu.gather import LOOKAHEAD, prefetch
+from tensorkg.engines.cpu.layout import Rows, balanced_blocks, empty, runs, sort_into_rows
+from tensorkg.engines.cpu.solving import RowSolver, accumulate, gather_rows, tile_rows
+from tensorkg.engines.cpu.threads import Threads
+from tensorkg.graph.coords import distinct, pack
+
+
+class CpuSlices:
+    """See `engines.base.Slices`."""
+
+    def __init__(self, cells: Cells, rank: int, dtype: np.dtype, threads: Threads) -> None:
+        n, _, m = cells.shape
+        heads, tails, relations = cells.coords
+        self.squared_norm = float(cells.values @ cells.values)
+        self._threads, self._tile = threads, tile_rows(rank)
+
+        def fibre_counts(ends: np.ndarray) -> np.ndarray:
+            return np.bincount(distinct(pack([relations, ends])) // (ends.max() + 1), minlength=m)
+
+        self._flipped = fibre_counts(tails) < fibre_counts(heads)
+        anchors, members = np.where(self._flipped[relations], [tails, heads], [heads, tails])
+        order = None
+        for keys, size in ((members, n), (anchors, n), (relations, m)):
+            order = sort_into_rows(keys, size, order)[1]
+        anchors, members, relations = anchors[order], members[order], relations[order]
+        pointers = runs(relations, anchors)
+        self._fibres = Rows(pointers, (members,), cells.values[order].astype(dtype))
+        self._anchors = anchors[pointers[:-1]]
+        count = len(self._anchors)
+        self._cut_into_pieces(relations[pointers[:-1]], m, rank)
+
+        # What each fibre sends to its anchor, then what it sends to its members. The first
+        # half holds y until then.
+        self._messages = empty((2, count, rank), dtype)
+        self._projection = empty((m + len(self._spilled), rank, rank), dtype)
+        self._solution = empty((n, rank), dtype)
+        fibres = np.arange(count, dtype=np.int32)
+        sources = np.append(fibres, count + np.repeat(fibres, np.diff(pointers)))
+        weights = np.append(np.ones(count, dtype), self._fibres.weights)
+        pointers, order = sort_into_rows(np.append(self._anchors, members), n)
+        self._solver = RowSolver(Rows(pointers, (sources[order],), weights[order]), rank, threads)
+
+    def _cut_into_pieces(self, slices: np.ndarray, m: int, rank: int) -> None:
+        """A piece is the part of a slice in one block: its slice, target, and range of fibres.
+
+        A slice's first piece is projected in place. Any other goes to a spare matrix.
+        """
+        starts = np.searchsorted(slices, np.arange(m))
+        work = (np.diff(self._fibres.pointers) + 4 + rank / 4) * max(rank, 32)
+        work[starts[starts < len(work)]] += rank**2
+        blocks = balanced_blocks(work)
+        cuts = np.setdiff1d([start for start, _ in blocks], starts)
+        self._spilled = slices[cuts]
+        starts = np.append(starts, cuts)
+        order = np.argsort(starts, kind="stable")
+        starts, owners = starts[order], np.append(np.arange(m), self._spilled)[order]
+        pieces = np.column_stack([owners, order, starts, np.append(starts[1:], len(work))])
+        reach = np.minimum(starts, len(work) - 1)  # empty slices at the end join the last block
+        self._blocks = [pieces[slice(*np.searchsorted(reach, span))] for span in blocks]
+
+    def project(self, entities: np.ndarray) -> np.ndarray:
+        self._entities = entities
+        self._threads.map(
+            lambda pieces: _project(
+                pieces, self._flipped, self._anchors, *self._fibres,
+                entities, self._tile, self._messages[0], self._projection,
+            ),
+            self._blocks,
+        )  # fmt: skip
+        m = len(self._flipped)
+        for spare, owner in zip(self._projection[m:], self._spilled):
+            self._projection[owner] += spare
+        return self._projection[:m]
+
+    def solve_entities(self, cores: np.ndarray, rule: Solve) -> Solved:
+        self._threads.map(
+            lambda pieces: _send_messages(
+                pieces, self._flipped, self._anchors,
+                self._entities, cores, self._tile, self._messages,
+            ),
+            self._blocks,
+        )  # fmt: skip
+        messages = self._messages.reshape(-1, self._solution.shape[1])
+        return self._solver.solve((messages,), rule, out=self._solution)
+
+
+@kernel
+def _take_rows(matrix: np.ndarray, index: np.ndarray, first: int, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        prefetch(matrix[index[min(first + i + LOOKAHEAD, len(index) - 1)]])
+        source, target = matrix[index[first + i]], out[i]
+        for c in range(len(target)):
+            target[c] = source[c]
+
+
+@kernel
+def _project(
+    pieces: np.ndarray,
+    flipped: np.ndarray,
+    anchors: np.ndarray,
+    pointers: np.ndarray,
+    members: tuple[np.ndarray],
+    values: np.ndarray,
+    entities: np.ndarray,
+    tile: int,
+    gathered: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    rank = entities.shape[1]
+    anchored = np.empty((tile, rank), entities.dtype)
+    part = np.empty((rank, rank), entities.dtype)
+    for i in range(len(pieces)):
+        k, total, start, stop = pieces[i, 0], out[pieces[i, 1]], pieces[i, 2], pieces[i, 3]
+        if start == stop:
+            total.fill(0)
+        for first in range(start, stop, tile):
+            count = min(tile, stop - first)
+            a, y = anchored[:count], gathered[first : first + count]
+            gather_rows(pointers, members, values, (entities,), first, y)
+            _take_rows(entities, anchors, first, a)
+            left, right = (y, a) if flipped[k] else (a, y)
+            np.dot(left.T, right, total if first == start else part)
+            if first > start:
+                accumulate(total, part)
+
+
+@kernel
+def _send_messages(
+    pieces: np.ndarray,
+    flipped: np.ndarray,
+    anchors: np.ndarray,
+    entities: np.ndarray,
+    cores: np.ndarray,
+    tile: int,
+    messages: np.ndarray,
+) -> None:
+    """y Rᵀ for the anchor and A[anchor] R for the members, with R transposed if flipped."""
+    rank = entities.shape[1]
+    anchored = np.empty((tile, rank), entities.dtype)
+    for i in range(len(pieces)):
+        k, start, stop = pieces[i, 0], pieces[i, 2], pieces[i, 3]
+        core = cores[k]
+        for first in range(start, stop, tile):
+            count = min(tile, stop - first)
+            a = anchored[:count]
+            y, to_members = messages[0][first : first + count], messages[1][first : first + count]
+            if flipped[k]:
+                np.dot(y, core, a)
+            else:
+                np.dot(y, core.T, a)
+            _copy(a.ravel(), y.ravel())
+            _take_rows(entities, anchors, first, a)
+            if flipped[k]:
+                np.dot(a, core.T, to_members)
+            else:
+                np.dot(a, core, to_members)
+
+
+@kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]

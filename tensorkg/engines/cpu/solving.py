@@ -1,0 +1,129 @@
+"""The exact step of ALS: gather each row's right-hand side, solve, and add up the Gram matrix."""
+
+import numpy as np
+
+from tensorkg.engines.base import Solve, Solved
+from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.engines.cpu.gather import gather_add
+from tensorkg.engines.cpu.layout import Rows, Span, balanced_blocks, empty
+from tensorkg.engines.cpu.threads import Threads
+
+_PIECE = 2048
+
+
+def tile_rows(rank: int) -> int:
+    """Rows per matrix product: few enough for the cache, and for BLAS to skip its packing."""
+    return int(np.clip(1_000_000 // rank**2, 96, 512)) if rank <= 100 else 256
+
+
+class RowSolver:
+    """Solves all the rows of one sparse matrix, each by one thread."""
+
+    def __init__(self, rows: Rows, rank: int, threads: Threads) -> None:
+        self._threads = threads
+        self._pieces: Rows | None = None
+        lengths = np.diff(rows.pointers)
+        if lengths.max() > np.clip(len(rows.weights) // 32, 2 * _PIECE, 32 * _PIECE):
+            # A long row would keep one thread busy alone, and lose digits in its sum. So add
+            # up pieces of rows first, and let the rows gather from those.
+            cuts = np.sort(np.append(rows.pointers, np.arange(0, len(rows.weights), _PIECE)))
+            cuts = cuts[np.diff(cuts, prepend=-1) > 0]
+            self._pieces = rows._replace(pointers=cuts)
+            self._piece_blocks = balanced_blocks((np.diff(cuts) + 1) * max(rank, 32))
+            pieces = np.arange(len(cuts) - 1, dtype=np.int32)
+            ones = np.ones(len(pieces), rows.weights.dtype)
+            rows = Rows(np.searchsorted(cuts, rows.pointers), (pieces,), ones)
+        self._rows = rows
+        self._blocks = balanced_blocks((np.diff(rows.pointers) + 4 + rank / 4) * max(rank, 32))
+        self._tile = tile_rows(rank)
+
+    def solve(self, partners: tuple[np.ndarray, ...], rule: Solve, out: np.ndarray) -> Solved:
+        rank = out.shape[1]
+        if self._pieces is not None:
+            partners = (self._add_pieces(self._pieces, partners),)
+        matrices = np.array(rule.matrices, out.dtype, order="C")
+        negligible = out.dtype.type(rule.negligible)
+
+        def solve_block(span: Span) -> tuple[np.ndarray, float]:
+            gram = np.zeros((rank, rank))
+            inner = _solve_rows(
+                *self._rows, partners, *span, self._tile, matrices, negligible, out, gram
+            )
+            return gram, inner
+
+        grams, inners = zip(*self._threads.map(solve_block, self._blocks))
+        return Solved(out, sum(grams[1:], grams[0]), sum(inners))
+
+    def _add_pieces(self, pieces: Rows, partners: tuple[np.ndarray, ...]) -> np.ndarray:
+        sums = empty((len(pieces.pointers) - 1, partners[0].shape[1]), partners[0].dtype)
+        self._threads.map(
+            lambda span: gather_rows(*pieces, partners, span[0], sums[slice(*span)]),
+            self._piece_blocks,
+        )
+        return sums
+
+
+@kernel
+def gather_rows(
+    pointers: np.ndarray,
+    indices: tuple[np.ndarray, ...],
+    weights: np.ndarray,
+    partners: tuple[np.ndarray, ...],
+    first: int,
+    out: np.ndarray,
+) -> None:
+    """For the rows from `first` on: the weighted sum of their cells' products of partner rows."""
+    out.fill(0)
+    for i in range(len(out)):
+        gather_add(out[i], weights, pointers[first + i], pointers[first + i + 1], partners, indices)
+
+
+@kernel
+def accumulate(total: np.ndarray, part: np.ndarray) -> None:
+    for i in range(total.shape[0]):
+        for j in range(total.shape[1]):
+            total[i, j] += part[i, j]
+
+
+@kernel
+def _solve_rows(
+    pointers: np.ndarray,
+    indices: tuple[np.ndarray, ...],
+    weights: np.ndarray,
+    partners: tuple[np.ndarray, ...],
+    start: int,
+    stop: int,
+    tile: int,
+    matrices: np.ndarray,
+    negligible: float,
+    out: np.ndarray,
+    gram: np.ndarray,
+) -> float:
+    rank = out.shape[1]
+    sides = np.empty((tile, rank), out.dtype)
+    between = np.empty((2, tile, rank), out.dtype)
+    part = np.empty((rank, rank), out.dtype)
+    inner = 0.0
+    for first in range(start, stop, tile):
+        count = min(tile, stop - first)
+        side, solution = sides[:count], out[first : first + count]
+        gather_rows(pointers, indices, weights, partners, first, side)
+        product = side
+        for i in range(len(matrices)):
+            target = solution if i == len(matrices) - 1 else between[i % 2][:count]
+            np.dot(product, matrices[i], target)
+            product = target
+        inner += _flush_and_dot(solution.ravel(), side.ravel(), negligible)
+        np.dot(solution.T, solution, part)
+        accumulate(gram, part)
+    return inner
+
+
+@kernel
+def _flush_and_dot(solution: np.ndarray, side: np.ndarray, negligible: float) -> float:
+    zero = total = solution.dtype.type(0)
+    for i in range(len(solution)):
+        value = zero if abs(solution[i]) < negligible else solution[i]
+        solution[i] = value
+        total += value * side[i]
+    return total

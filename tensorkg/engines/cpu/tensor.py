@@ -1,0 +1,88 @@
+"""Cells sorted once per axis, so that each row of each factor has one writer."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tensorkg.engines.base import Cells, Descend, Descended, Solve, Solved
+from tensorkg.engines.cpu.descending import RowDescent, weighted_gram
+from tensorkg.engines.cpu.layout import Rows, block_count, even_blocks, runs, sort_into_rows
+from tensorkg.engines.cpu.solving import RowSolver
+from tensorkg.engines.cpu.threads import Threads
+from tensorkg.graph.coords import HEAD, RELATION, TAIL
+
+# Each axis's two partners. Where an axis has queries, their other half comes last.
+_PARTNERS = {HEAD: (TAIL, RELATION), TAIL: (HEAD, RELATION), RELATION: (TAIL, HEAD)}
+
+
+class CpuTensor:
+    """See `engines.base.Tensor`."""
+
+    def __init__(self, cells: Cells, rank: int, dtype: np.dtype, threads: Threads) -> None:
+        self.shape = cells.shape
+        self.count = len(cells.values)
+        self.squared_norm = float(cells.weights @ cells.values**2)
+        self._cells, self._rank, self._dtype, self._threads = cells, rank, dtype, threads
+
+        # Each stable sort refines the last. So the layout is the same for any order of the
+        # cells, and a head's or a relation's cells stand query by query.
+        self._sorted: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        order = None
+        for axis in (TAIL, RELATION, HEAD, RELATION, TAIL):
+            self._sorted[axis] = sort_into_rows(cells.coords[axis], self.shape[axis], order)
+            order = self._sorted[axis][1]
+
+    def solve(self, axis: int, factors: Sequence[np.ndarray], rule: Solve) -> Solved:
+        partners = tuple(factors[other] for other in _PARTNERS[axis])
+        return self._solvers[axis].solve(partners, rule, out=factors[axis])
+
+    def descend(self, axis: int, factors: Sequence[np.ndarray], rule: Descend) -> Descended:
+        partners = tuple(factors[other] for other in _PARTNERS[axis])
+        result = self._descents[axis].descend(factors[axis], partners, rule)
+        return result._replace(loss=self.squared_norm + result.loss)
+
+    def query_gram(self, heads: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        coords, answers = self._queries
+        count = len(answers)
+        blocks = even_blocks(0, count, -(-count // block_count(count * self._rank**2 / 16)))
+        indices = coords[HEAD], coords[RELATION]
+        grams = self._threads.map(
+            lambda span: weighted_gram(answers, (heads, relations), indices, span), blocks
+        )
+        return sum(grams[1:], grams[0])
+
+    def _rows(self, axis: int, weights: np.ndarray) -> Rows:
+        pointers, order = self._sorted[axis]
+        indices = tuple(self._cells.coords[other][order] for other in _PARTNERS[axis])
+        return Rows(pointers, indices, weights.astype(self._dtype)[order])
+
+    @cached_property
+    def _solvers(self) -> list[RowSolver]:
+        return self._threads.map(
+            lambda axis: RowSolver(self._rows(axis, self._cells.values), self._rank, self._threads),
+            range(3),
+        )
+
+    @cached_property
+    def _queries(self) -> tuple[np.ndarray, np.ndarray]:
+        """A cell of each query, sorted by head, and the query's count of answers."""
+        order = self._sorted[HEAD][1]
+        coords = self._cells.coords.take(order[self._cells.values[order] != 0], axis=1)
+        pointers = runs(coords[HEAD], coords[RELATION])
+        return coords.take(pointers[:-1], axis=1), np.diff(pointers).astype(self._dtype)
+
+    @cached_property
+    def _descents(self) -> list[RowDescent]:
+        targets = (self._cells.weights * self._cells.values).astype(self._dtype)
+        coords, answers = self._queries
+
+        def descent(axis: int) -> RowDescent:
+            asking = coords[axis][: 0 if axis == TAIL else None]
+            pointers, order = sort_into_rows(asking, self.shape[axis])
+            queries = Rows(pointers, (coords[_PARTNERS[axis][1]][order],), answers[order])
+            cells = self._rows(axis, self._cells.weights)
+            own_targets = targets[self._sorted[axis][1]]
+            return RowDescent(cells, own_targets, queries, self._rank, self._threads)
+
+        return self._threads.map(descent, range(3))
