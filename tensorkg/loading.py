@@ -1,0 +1,15 @@
+"""Open a saved model of any class."""
+
+from tensorkg.files import FilePath
+from tensorkg.models import storage
+from tensorkg.models.base import Model
+from tensorkg.models.cp import CP
+from tensorkg.models.rescal import RESCAL
+from tensorkg.models.simple import SimplE
+
+MODELS: tuple[type[Model], ...] = (SimplE, CP, RESCAL)
+
+
+def load(path: FilePath) -> Model:
+    """Open a file that `model.save` wrote. It runs no code from the file."""
+    return storage.load(path, MODELS)

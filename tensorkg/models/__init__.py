@@ -1,0 +1,1 @@
+"""Estimators: labels in and out, checks, and saving."""

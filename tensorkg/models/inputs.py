@@ -1,0 +1,112 @@
+"""What users hand to a model, as graphs and as positions in its vocabulary."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, group, no_coords
+from tensorkg.graph.knowledge_graph import KnowledgeGraph
+from tensorkg.graph.labels import LabelTypeError, UnknownLabelError, find, locate, unknown_label
+from tensorkg.graph.rows import as_rows, numbers_per_row
+
+
+def as_graph(data: Any) -> KnowledgeGraph:
+    """From a graph, rows of triples or a list of slices."""
+    if isinstance(data, KnowledgeGraph):
+        return data
+    if len(getattr(data, "shape", ())) == 3:
+        raise TypeError("Give a three-way array to KnowledgeGraph.from_tensor first.")
+    if _are_slices(data):
+        return KnowledgeGraph.from_slices(data)
+    return KnowledgeGraph.from_triples(data)
+
+
+def _are_slices(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return len(data) > 0 and len(getattr(data[0], "shape", ())) == 2
+    return hasattr(data, "tocoo")
+
+
+def triple_weights(data: Any, graph: KnowledgeGraph, sample_weight: Any) -> np.ndarray:
+    """A weight per triple of `graph`, from one per row of `data`. Repeated rows share the mean."""
+    if sample_weight is None:
+        return np.ones(len(graph))
+    if data is graph or _are_slices(data):
+        triples = np.arange(len(graph))
+    else:
+        triples = group(positions(data, graph.entities, graph.relations))[0]
+    weights = numbers_per_row(sample_weight, len(triples), "sample_weight")
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("sample_weight must be at least 0, and above 0 somewhere.")
+    return np.bincount(triples, weights) / np.bincount(triples)
+
+
+def positions(rows: Any, entities: pd.Index, relations: pd.Index) -> np.ndarray:
+    """The coords of a graph's triples, or of rows in their order. Every label must be known."""
+    if isinstance(rows, KnowledgeGraph):
+        coords = matched(rows, rows.coords, entities, relations)
+        if (coords >= 0).all():
+            return coords
+        rows = rows.to_frame()
+    heads, links, tails, _ = as_rows(rows)
+    return np.array(
+        [
+            locate(entities, heads, "entity"),
+            locate(entities, tails, "entity"),
+            locate(relations, links, "relation"),
+        ],
+        dtype=np.int32,
+    )
+
+
+def matched(
+    graph: KnowledgeGraph, coords: np.ndarray, entities: pd.Index, relations: pd.Index
+) -> np.ndarray:
+    """A graph's coords in another vocabulary, with -1 for a label that it lacks."""
+    if graph.entities is entities and graph.relations is relations:
+        return coords
+    ends, kinds = find(entities, graph.entities), find(relations, graph.relations)
+    return np.array([ends[coords[HEAD]], ends[coords[TAIL]], kinds[coords[RELATION]]], np.int32)
+
+
+def first_stranger(
+    graph: KnowledgeGraph, coords: np.ndarray, entities: pd.Index, relations: pd.Index
+) -> UnknownLabelError:
+    """What is wrong with the first triple, which has a label that the vocabulary lacks."""
+    axis = int(matched(graph, coords[:, :1], entities, relations).argmin())
+    own, theirs = (relations, graph.relations) if axis == RELATION else (entities, graph.entities)
+    return unknown_label(own, theirs[coords[axis, :1]].tolist()[0], AXES[axis])
+
+
+def known_facts(known: Any, entities: pd.Index, relations: pd.Index) -> np.ndarray:
+    """The facts in one or several graphs or sets of rows that this vocabulary can express."""
+    parts = [no_coords()]
+    for graph in map(as_graph, _collections(known)):
+        coords = matched(graph, graph.facts, entities, relations)
+        usable = (coords >= 0).all(axis=0)
+        if usable.size and not usable.any():
+            # Strangers are normal, and cannot be rivals. Labels of the wrong type are a slip.
+            problem = first_stranger(graph, graph.facts, entities, relations)
+            if isinstance(problem, LabelTypeError):
+                raise LabelTypeError(f"No triple in known= matches the model. {problem}")
+        parts.append(coords.compress(usable, axis=1))
+    return np.hstack(parts)
+
+
+def _collections(known: Any) -> list[Any]:
+    if known is None:
+        return []
+    if isinstance(known, KnowledgeGraph | pd.DataFrame | np.ndarray | str):
+        return [known]
+    items = list(known)
+    if not items or (hasattr(items[0], "tocoo") or _is_row(items[0])):
+        return [items] if items else []
+    return items
+
+
+def _is_row(item: Any) -> bool:
+    if isinstance(item, KnowledgeGraph | pd.DataFrame | str) or not isinstance(item, Iterable):
+        return False
+    return any(isinstance(x, str) or not isinstance(x, Iterable) for x in item)

@@ -1,0 +1,102 @@
+"""Questions put to a model in labels, as positions: triples to finish, and triples to rank."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.checks import require_memory, whole_number
+from tensorkg.graph.coords import HEAD, RELATION, TAIL
+from tensorkg.graph.labels import find, locate, several
+from tensorkg.models import inputs
+from tensorkg.scoring.families import Family
+from tensorkg.scoring.ranking import rank_answers
+
+_BYTES_PER_ANSWER = 100
+
+
+class Question(NamedTuple):
+    axis: int
+    triples: np.ndarray
+    among: np.ndarray | None
+    k: int
+
+
+def read_question(
+    head: Any,
+    relation: Any,
+    tail: Any,
+    candidates: Any,
+    k: int,
+    entities: pd.Index,
+    relations: pd.Index,
+) -> Question:
+    """The arguments of `complete`, checked."""
+    given = {a: x for a, x in ((HEAD, head), (TAIL, tail), (RELATION, relation)) if x is not None}
+    if len(given) != 2:
+        raise ValueError("Give exactly two of head, relation and tail.")
+    (open_axis,) = {HEAD, TAIL, RELATION} - given.keys()
+
+    def positions(axis: int, labels: Any) -> np.ndarray:
+        known, kind = (relations, "relation") if axis == RELATION else (entities, "entity")
+        one = not pd.api.types.is_list_like(labels) or (
+            isinstance(labels, tuple) and labels in known
+        )
+        return locate(known, [labels], kind)[0] if one else locate(known, labels, kind)
+
+    found = {axis: positions(axis, labels) for axis, labels in given.items()}
+    lengths = sorted({len(ids) for ids in found.values() if ids.ndim})
+    if len(lengths) > 1:
+        raise ValueError(f"The lists must be equally long, not {lengths[0]} and {lengths[1]}.")
+    triples = np.zeros((3, lengths[0] if lengths else 1), np.int32)
+    for axis, ids in found.items():
+        triples[axis] = ids
+
+    among = None if candidates is None else np.unique(positions(open_axis, candidates))
+    choices = len(relations if open_axis == RELATION else entities) if among is None else len(among)
+    k = max(min(whole_number("k", k), choices), 1)
+    if (answers := k * triples.shape[1]) > 1_000_000:
+        require_memory(answers * _BYTES_PER_ANSWER, f"Listing {answers:,} answers", "Lower k.")
+    return Question(open_axis, triples, among, k)
+
+
+class HeldOut:
+    """Facts to rank, matched to a vocabulary.
+
+    Attributes:
+        graph, given: The triples as they came, and the coords in it of the facts to rank.
+        coords: The same facts in the vocabulary, with -1 for a label that it lacks.
+        inside, triples: Which of them have no such label, and their coords.
+    """
+
+    def __init__(
+        self, data: Any, entities: pd.Index, relations: pd.Index, name: str, only: Any = None
+    ) -> None:
+        self.graph = graph = inputs.as_graph(data)
+        self.given = graph.facts
+        if only is not None:
+            labels = several(only)
+            either = relations.append(graph.relations.difference(relations, sort=False))
+            locate(either, labels, "relation")
+            self.given = self.given[:, np.isin(self.given[RELATION], find(graph.relations, labels))]
+        if not self.given.size:
+            which = "" if only is None else " of those relations"
+            raise ValueError(f"{name} has no triple{which} with a positive value to rank.")
+        self.coords = inputs.matched(graph, self.given, entities, relations)
+        self.inside = (self.coords >= 0).all(axis=0)
+        if not self.inside.any():
+            problem = inputs.first_stranger(graph, self.given, entities, relations)
+            raise ValueError(f"Every triple in {name} has a label unknown to the model. {problem}")
+        self.triples = self.coords.compress(self.inside, axis=1)
+        self.blind_rank = (len(entities) + 1) / 2
+
+    def ranks(self, family: Family, facts: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+        """Ranks by [filtered or raw, axis, fact]. One with an unknown label is a blind guess."""
+        ranks = np.full((2, len(axes), len(self.inside)), self.blind_rank)
+        for i, axis in enumerate(axes):
+            ranks[:, i, self.inside] = rank_answers(family, axis, self.triples, facts)
+        return ranks
+
+    def mrr(self, family: Family, facts: np.ndarray) -> float:
+        return float(np.mean(1 / self.ranks(family, facts, (HEAD, TAIL))[0]))

@@ -1,0 +1,175 @@
+"""The model file: a zip of `model.json` and NumPy arrays. docs/model-file.md has the format."""
+
+import datetime
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import fields
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.checks import whole_number
+from tensorkg.files import FilePath, replacing
+from tensorkg.graph.labels import vocabulary
+
+if TYPE_CHECKING:
+    from tensorkg.models.base import Model
+
+FORMAT = "tensorkg model"
+VERSION = 1
+_HEADER = "model.json"
+
+# The labels that JSON lacks are stored as {tag: content}. A subclass stands before its base.
+_LABEL_TYPES: dict[str, tuple[Any, Any, Any]] = {
+    "tuple": (tuple, lambda x: [*map(_to_json, x)], lambda x: tuple(map(_from_json, x))),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "timestamp": (pd.Timestamp, pd.Timestamp.isoformat, pd.Timestamp),
+    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "period": (pd.Period, lambda x: [str(x), x.freqstr], lambda x: pd.Period(*x)),
+}
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, TypeError, ValueError,
+    AttributeError, ArithmeticError, RuntimeError,
+)  # fmt: skip
+
+
+def save(model: "Model", factors: Sequence[np.ndarray], path: FilePath, facts: bool) -> None:
+    if not all(np.isfinite(factor).all() for factor in factors):
+        raise FloatingPointError("The model's factors hold NaN or overflow. Fit it again.")
+    arrays = {
+        name: f.astype(factors[0].dtype, copy=False)
+        for name, f in zip(model.layout._fields, factors)
+    }
+    arrays["reflexive"] = model.reflexive_
+    if facts and model.facts_ is not None:
+        arrays["facts"] = model.facts_
+    seed = model.random_state
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": type(model).__name__,
+        "random_state": int(seed) if isinstance(seed, Integral) else None,
+        "solver": model.solver and _solver_to_json(model.solver),
+        "solver_used": _solver_to_json(model.solver_),
+        "stop_reason": model.stop_reason_,
+        "relative_error": model.relative_error_,
+        "history": model.history_.to_dict("list"),
+        "has_facts": "facts" in arrays,
+        "entities": [*map(_to_json, model.entities_.tolist())],
+        "relations": [*map(_to_json, model.relations_.tolist())],
+    }
+    text = json.dumps(header, default=lambda number: number.tolist())
+    # ZipInfo's fixed date keeps the time of day out of the file.
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), text)
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(array), version=(1, 0))
+
+
+def load(path: FilePath, classes: Iterable[type["Model"]]) -> "Model":
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            archive = zipfile.ZipFile(file)
+            header = json.loads(archive.read(_HEADER))
+            version = header["format"] == FORMAT and header["version"]
+            whole_number("version", version)
+        except _DAMAGE:
+            raise ValueError(f"{path} is not a tensorkg model file, or is cut off.") from None
+        by_name = {cls.__name__: cls for cls in classes}
+        if version > VERSION:
+            raise ValueError(
+                f"{path} has format version {version}, which is newer than this tensorkg "
+                f"can read ({VERSION}). Upgrade tensorkg."
+            )
+        try:
+            if header["model"] not in by_name:
+                raise ValueError(f"its model, {header['model']!r}, is unknown")
+            return _restore(by_name[header["model"]], header, archive)
+        except _DAMAGE as error:
+            raise ValueError(f"{path} is damaged: {error}.") from None
+
+
+def _restore(cls: type["Model"], header: dict[str, Any], archive: zipfile.ZipFile) -> "Model":
+    entities, relations = (
+        vocabulary([*map(_from_json, header[name])], name) for name in ("entities", "relations")
+    )
+    n, m = len(entities), len(relations)
+    factors = [_read_array(archive, name) for name in cls.layout._fields]
+    rank, dtype = whole_number("rank", factors[0].shape[-1]), factors[0].dtype
+    for factor, (name, shape) in zip(factors, cls.factor_shapes(n, m, rank).items()):
+        if factor.shape != shape:
+            raise ValueError(f"{name} has shape {factor.shape}, not {shape}")
+        if factor.dtype != dtype or dtype not in ("f4", "f8") or not np.isfinite(factor).all():
+            raise ValueError(f"{name} does not hold finite floats of the model's precision")
+    reflexive = _read_array(archive, "reflexive")
+    if reflexive.shape != (m,) or reflexive.dtype != bool:
+        raise ValueError("reflexive does not hold a flag per relation")
+    facts = _read_array(archive, "facts") if header["has_facts"] else None
+    if facts is not None and not (
+        facts.dtype == np.int32
+        and facts.ndim == 2
+        and len(facts) == 3
+        and ((facts >= 0) & (facts < np.array([[n], [n], [m]]))).all()
+    ):
+        raise ValueError("facts does not hold positions of the labels")
+
+    solvers = {solver.__name__: solver for solver in cls.solvers}
+    given, used = (
+        stored and solvers[stored["name"]](**stored["settings"])
+        for stored in (header["solver"], header["solver_used"])
+    )
+    model = cls(rank, given, dtype=dtype.name, random_state=header["random_state"])
+    model.factors_, model.entities_, model.relations_ = cls.layout(*factors), entities, relations
+    model.solver_, model.stop_reason_ = used.resolve(1.0), header["stop_reason"]
+    model.relative_error_ = header["relative_error"]
+    model.history_ = pd.DataFrame(header["history"], dtype=float)
+    model.history_.index = pd.RangeIndex(1, len(model.history_) + 1, name="sweep")
+    model.facts_, model.reflexive_ = facts, reflexive
+    return model
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    info = archive.getinfo(f"{name}.npy")
+    with archive.open(info) as member:
+        # The header alone would decide how much memory is taken, so it is checked first.
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if member.tell() + math.prod(shape) * dtype.itemsize != info.file_size:
+            raise ValueError(f"{name} is not as long as its shape says")
+        member.seek(0)
+        return np.ascontiguousarray(np.lib.format.read_array(member, allow_pickle=False))
+
+
+def _solver_to_json(solver: Any) -> dict[str, Any]:
+    """Without the start, which is an input to the fit and as large as the model."""
+    settings = {f.name: getattr(solver, f.name) for f in fields(solver) if f.name != "init"}
+    return {"name": type(solver).__name__, "settings": settings}
+
+
+def _to_json(label: Hashable) -> Any:
+    if isinstance(label, np.generic) and label.dtype.kind in "biuf":
+        label = label.item()
+    if label is None or isinstance(label, str | int | float):
+        return label
+    for tag, (kind, encode, _) in _LABEL_TYPES.items():
+        if isinstance(label, kind):
+            return {tag: encode(label)}
+    raise TypeError(
+        f"Cannot save the label {label!r}, a {type(label).__name__}. "
+        "Use text, numbers, bytes, dates or tuples of these."
+    )
+
+
+def _from_json(stored: Any) -> Hashable:
+    if not isinstance(stored, dict):
+        return stored
+    ((tag, content),) = stored.items()
+    return _LABEL_TYPES[tag][2](content)

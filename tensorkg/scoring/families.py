@@ -1,0 +1,86 @@
+"""Bilinear models as their partial contractions.
+
+A score is linear in each of the head, the tail and the relation. So fixing any two gives a
+query vector, whose inner products with the candidates for the third are all their scores.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tensorkg.engines.base import Array, Engine
+from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL
+
+
+class Family(Protocol):
+    @property
+    def engine(self) -> Engine: ...
+
+    def score(self, coords: np.ndarray) -> np.ndarray: ...
+
+    def candidates(self, axis: int) -> list[Array]:
+        """Matrices of one width that, side by side, give a row per label of this axis."""
+
+    def queries(self, axis: int, coords: np.ndarray) -> Array:
+        """A vector per triple, made from its other two axes."""
+
+
+class Term(NamedTuple):
+    """coefficient · ⟨head's row, tail's row, relation's row⟩, each from the block it names."""
+
+    coefficient: float
+    blocks: tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Products:
+    """Scores that are sums of three-way products: CP and SimplE."""
+
+    engine: Engine
+    terms: Sequence[Term]
+    blocks: Sequence[Array]
+
+    def score(self, coords: np.ndarray) -> np.ndarray:
+        first, *others = (
+            coefficient * self.engine.score_products([self.blocks[i] for i in blocks], coords)
+            for coefficient, blocks in self.terms
+        )
+        return sum(others, first)
+
+    def candidates(self, axis: int) -> list[Array]:
+        return [self.blocks[i] for i in self._used(axis)]
+
+    def queries(self, axis: int, coords: np.ndarray) -> Array:
+        used, rank = self._used(axis), self.blocks[0].shape[1]
+        vectors = self.engine.array(np.zeros((coords.shape[1], len(used), rank), self.engine.dtype))
+        for coefficient, blocks in self.terms:
+            left, right = (self.blocks[blocks[other]][coords[other]] for other in OTHER_AXES[axis])
+            vectors[:, used.index(blocks[axis])] += coefficient * left * right
+        return vectors.reshape(coords.shape[1], -1)
+
+    def _used(self, axis: int) -> list[int]:
+        return sorted({term.blocks[axis] for term in self.terms})
+
+
+@dataclass(frozen=True)
+class Cores:
+    """Scores a_hᵀ R_r a_t, with a dense core per relation: RESCAL."""
+
+    engine: Engine
+    entities: Array
+    cores: Array
+
+    def score(self, coords: np.ndarray) -> np.ndarray:
+        return self.engine.score_cores(self.entities, self.cores, coords)
+
+    def candidates(self, axis: int) -> list[Array]:
+        return [self.cores.reshape(len(self.cores), -1) if axis == RELATION else self.entities]
+
+    def queries(self, axis: int, coords: np.ndarray) -> Array:
+        if axis == RELATION:
+            heads, tails = self.entities[coords[HEAD]], self.entities[coords[TAIL]]
+            return (heads[:, :, None] * tails[:, None, :]).reshape(len(heads), -1)
+        given = self.entities[coords[TAIL if axis == HEAD else HEAD]]
+        return self.engine.apply_cores(given, self.cores, coords[RELATION], transpose=axis == HEAD)

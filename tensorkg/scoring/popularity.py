@@ -1,0 +1,45 @@
+"""The baseline that any model must beat: rank answers by how often the relation has them."""
+
+import numpy as np
+
+from tensorkg.graph.coords import RELATION
+from tensorkg.scoring.queries import QuerySet
+
+
+def popularity_ranks(
+    axis: int, triples: np.ndarray, training: np.ndarray, facts: np.ndarray, n: int
+) -> np.ndarray:
+    """Filtered ranks as in `rank_answers`, where a score is a count in `training`."""
+    pairs, counts = np.unique(_key(training[RELATION], training[axis]), return_counts=True)
+
+    def count(relations: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        keys = _key(relations, answers)
+        at = np.searchsorted(pairs, keys)
+        return np.append(counts, 0)[at] * (np.append(pairs, -1)[at] == keys)
+
+    own = count(triples[RELATION], triples[axis])
+    better, tied = _better_and_tied(pairs >> 32, counts, triples[RELATION], own)
+    tied = np.where(own == 0, n - better, tied)
+
+    asked = QuerySet(axis, triples)
+    pointers, known = asked.gather(*asked.answers_in(np.hstack([facts, triples])))
+    queries = np.repeat(np.arange(len(asked)), np.diff(pointers))
+    known_counts = count(asked.coords[RELATION][queries], known)
+    true_better, true_tied = _better_and_tied(queries, known_counts, asked.of_triple, own)
+    return 1 + (better - true_better) + (tied - true_tied) / 2
+
+
+def _key(high: np.ndarray, low: np.ndarray | int) -> np.ndarray:
+    return high.astype(np.int64) << 32 | low
+
+
+def _better_and_tied(
+    groups: np.ndarray, scores: np.ndarray, own_groups: np.ndarray, own: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many scores in its group lie above each own score, and how many equal it."""
+    table = np.sort(_key(groups, scores))
+    first, after, end = (
+        np.searchsorted(table, keys)
+        for keys in (_key(own_groups, own), _key(own_groups, own + 1), _key(own_groups + 1, 0))
+    )
+    return end - after, after - first

@@ -1,0 +1,1 @@
+"""One file per method. Each yields its sweeps, and works on any engine."""

@@ -1,0 +1,156 @@
+"""How well a model ranks held-out facts, and whether to believe the figure."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.checks import one_of, whole_number
+from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, pack
+from tensorkg.graph.knowledge_graph import label_frame
+from tensorkg.models.base import Model
+from tensorkg.models.questions import HeldOut
+from tensorkg.scoring.popularity import popularity_ranks
+
+_SIDES = {"both": (HEAD, TAIL), "head": (HEAD,), "tail": (TAIL,)}
+_HITS = (1, 3, 10)
+
+
+def evaluate(
+    model: Model, test: Any, known: Any = (), relations: Any = None, side: str = "both"
+) -> "Evaluation":
+    """Rank the head and the tail of each test fact among all the entities.
+
+    Rivals that are true in training, in `test` or in `known` are filtered out. Ties get their
+    mean rank, and a triple with a label that the model does not know counts as a blind guess.
+
+    Args:
+        test: A graph, or rows of triples.
+        known: More true triples, such as the validation split: graphs, or rows.
+        relations: Rank only the test facts of these relations.
+        side: Which end to predict: "head", "tail" or "both".
+
+    >>> import tensorkg as tk
+    >>> train, _, test = tk.datasets.demo().split(valid=0, test=10, random_state=0)
+    >>> result = evaluate(tk.SimplE(random_state=0).fit(train), test)
+    >>> result.count, result.mrr >= result.raw.mrr
+    (10, True)
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"evaluate takes a fitted model first, not {model!r:.60}.")
+    axes = _SIDES[one_of("side", side, _SIDES)]
+    with model.scoring() as family:
+        held = HeldOut(test, model.entities_, model.relations_, "test", relations)
+        facts = model.known_facts(known)
+        filtered, raw = held.ranks(family, facts, axes)
+    training = facts if model.facts_ is None else model.facts_
+    return Evaluation(filtered, Ranks(raw), axes, held, training, facts, len(model.entities_))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranks:
+    """Figures of a set of ranks, which has a row per side and a column per test fact."""
+
+    ranks: np.ndarray
+
+    @property
+    def mrr(self) -> float:
+        """The mean reciprocal rank. 1 is perfect."""
+        return float(np.mean(1 / self.ranks))
+
+    @property
+    def mr(self) -> float:
+        """The mean rank."""
+        return float(np.mean(self.ranks))
+
+    def hits_at(self, k: int) -> float:
+        """The share of ranks that are k or better."""
+        return float(np.mean(self.ranks <= whole_number("k", k)))
+
+    def to_dict(self) -> dict[str, Any]:
+        hits = {f"hits_at_{k}": self.hits_at(k) for k in _HITS}
+        return {"mrr": self.mrr, "mr": self.mr, **hits}
+
+    def __repr__(self) -> str:
+        hits = ", ".join(f"Hits@{k} {self.hits_at(k):.3f}" for k in _HITS)
+        return f"MRR {self.mrr:.4f}, {hits}, mean rank {self.mr:,.1f}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Ranks):
+    """The filtered figures. `raw` has the same without filtering. Print it for a summary."""
+
+    raw: Ranks
+    _axes: tuple[int, ...]
+    _held: HeldOut
+    _training: np.ndarray
+    _facts: np.ndarray
+    _entities: int
+
+    @property
+    def count(self) -> int:
+        """How many test facts were ranked."""
+        return self.ranks.shape[1]
+
+    @property
+    def standard_error(self) -> float | None:
+        """Of the MRR, over test facts. None for a single fact."""
+        each = np.mean(1 / self.ranks, axis=0)
+        return float(np.std(each, ddof=1) / self.count**0.5) if self.count > 1 else None
+
+    @cached_property
+    def unseen(self) -> int:
+        """How many test facts have an entity or a relation that is in no training fact."""
+        coords, training = self._held.coords, self._training
+        ends = np.isin(coords[:RELATION], training[:RELATION]).all(axis=0)
+        return int((~(ends & np.isin(coords[RELATION], training[RELATION]))).sum())
+
+    @cached_property
+    def popularity_mrr(self) -> float:
+        """What ranking by how often a relation has each answer in training would score."""
+        held = self._held
+        ranks = np.full(self.ranks.shape, held.blind_rank)
+        for row, axis in zip(ranks, self._axes):
+            row[held.inside] = popularity_ranks(
+                axis, held.triples, self._training, self._facts, self._entities
+            )
+        return Ranks(ranks).mrr
+
+    @cached_property
+    def linked_share(self) -> float:
+        """The share of test facts whose two entities some training fact links, either way."""
+        pairs = np.hstack([self._held.triples, self._training])[:RELATION]
+        own, trained = np.split(pack([pairs.min(0), pairs.max(0)]), [self._held.triples.shape[1]])
+        return float(pd.Series(own).isin(trained).sum() / self.count)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Each test fact, with the filtered rank of its head and of its tail."""
+        graph = self._held.graph
+        ranks = {f"{AXES[axis]}_rank": row for axis, row in zip(self._axes, self.ranks)}
+        return label_frame(graph.entities, graph.relations, self._held.given).assign(**ranks)
+
+    def by_relation(self) -> pd.DataFrame:
+        """The count and the filtered figures of each relation, indexed by its label."""
+        groups = pd.RangeIndex(self.count).groupby(self._held.given[RELATION])
+        rows = [{"count": len(i), **Ranks(self.ranks[:, i]).to_dict()} for i in groups.values()]
+        return pd.DataFrame(rows, self._held.graph.relations[list(groups)].rename("relation"))
+
+    def to_dict(self) -> dict[str, Any]:
+        context = ("count", "standard_error", "unseen", "popularity_mrr", "linked_share")
+        more = {name: getattr(self, name) for name in context}
+        return {**super().to_dict(), **more, "raw": self.raw.to_dict()}
+
+    def __repr__(self) -> str:
+        error = self.standard_error
+        rows = {
+            "MRR": f"{self.mrr:.4f}" + ("" if error is None else f" (standard error {error:.4f})"),
+            "Hits@1, 3, 10": ", ".join(f"{self.hits_at(k):.3f}" for k in _HITS),
+            "Mean rank": f"{self.mr:,.1f} of {self._entities:,}",
+            "Raw MRR": f"{self.raw.mrr:.4f} (without filtering)",
+            "Popularity MRR": f"{self.popularity_mrr:.4f} (the baseline to beat)",
+            "Test triples": f"{self.count:,} ({self.unseen:,} with a label unseen in training)",
+            "Already linked": f"{self.linked_share:.1%} of test pairs have a link in training",
+        }
+        return "\n".join(f"{name:<16}{text}" for name, text in rows.items())
