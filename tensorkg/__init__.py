@@ -2,7 +2,7 @@
 
 >>> import tensorkg as tk
 >>> model = tk.SimplE(random_state=0).fit(tk.datasets.demo())
->>> model.complete(head="Marie Curie", relation="lives in", k=1)["tail"].item()
+>>> model.complete(head="Marie Curie", relation="lived in", k=1)["tail"].item()
 'Paris'
 """
 

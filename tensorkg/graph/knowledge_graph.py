@@ -147,11 +147,11 @@ class KnowledgeGraph:
             relations: Hold out triples of these relations only. Shares then refer to them.
             by: "triple", or "pair" to move all the links between two entities together.
         """
-        eligible = np.ones(len(self), bool) if relations is None else self._among(relations)
-        together = self._among(self.symmetric)
+        eligible = np.ones(len(self), bool) if relations is None else self.has_relation(relations)
+        together = self.has_relation(self.symmetric)
         units = splitting.units(self.coords, together, one_of("by", by, ("triple", "pair")))
         parts = splitting.assign(self.coords, units, eligible, valid, test, generator(random_state))
-        train, held_valid, held_test = (self._take(parts == part) for part in range(3))
+        train, held_valid, held_test = (self.subset(parts == part) for part in range(3))
         return replace(train, unknown=self.unknown), held_valid, held_test
 
     @classmethod
@@ -170,14 +170,15 @@ class KnowledgeGraph:
             coords,
             values,
         )
-        graph = replace(graph._take(~missing), unknown=graph._take(missing).coords)
+        graph = replace(graph.subset(~missing), unknown=graph.subset(missing).coords)
         return graph._tidy(symmetric, "error")
 
-    def _take(self, which: np.ndarray) -> Self:
+    def subset(self, which: np.ndarray) -> Self:
+        """The triples where `which` is true, over the same vocabulary."""
         coords = self.coords.compress(which, axis=1)
         return replace(self, coords=coords, values=self.values[which], unknown=no_coords())
 
-    def _among(self, relations: Labels) -> np.ndarray:
+    def has_relation(self, relations: Labels) -> np.ndarray:
         """Which triples have one of these relations."""
         wanted = locate(self.relations, several(relations), "relation")
         return np.isin(self.coords[RELATION], wanted)
@@ -189,7 +190,7 @@ class KnowledgeGraph:
         graph = self._merge(self.coords, self.values, duplicates)
         if not symmetric:
             return graph
-        mirror = graph._take(graph._among(symmetric))
+        mirror = graph.subset(graph.has_relation(symmetric))
         coords = np.hstack([graph.coords, reverse(mirror.coords)])
         # Both directions given with one value are one statement, which "sum" must not double.
         return replace(graph, symmetric=symmetric)._merge(

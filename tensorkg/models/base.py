@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from time import perf_counter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from tensorkg.graph.knowledge_graph import KnowledgeGraph, label_frame
 from tensorkg.graph.labels import find
 from tensorkg.models import inputs, starts, storage
 from tensorkg.models.questions import HeldOut, read_question
-from tensorkg.models.training import progress_bar, train
+from tensorkg.models.training import Outcome, best_sweep_count, progress_bar, train
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import best_answers
 from tensorkg.solvers.settings import ALS, Solver
@@ -99,33 +100,42 @@ class Model(BaseEstimator, ABC):
         """
         rank, rng = whole_number("rank", self.rank), generator(self.random_state)
         engine = open_engine(self.device, _precision(self.dtype), self.n_jobs)
-        solver = self._chosen_solver()
-        if sample_weight is not None and isinstance(solver, ALS):
+        settings = self._chosen_solver()
+        if sample_weight is not None and isinstance(settings, ALS):
             raise ValueError("ALS weighs every cell alike. sample_weight needs WeightedALS.")
         X = list(X) if isinstance(X, Iterator) else X
         graph = inputs.as_graph(X)
-        scale = _scale(graph)
-        solver = solver.resolve(scale)
+        scale = inputs.value_scale(graph)
+        solver, unit, facts = settings.resolve(scale), scale ** (1 / 3), graph.facts
+        copies = 2 if valid is not None or settings.wants_trial else 1
         require_memory(
-            self._memory(graph, rank, engine.dtype.itemsize, copies=1 + (valid is not None)),
+            self._memory(graph, rank, engine.dtype.itemsize, copies),
             f"{type(self).__name__} of rank {rank:,} on {graph.shape[0]:,} entities and "
             f"{graph.shape[2]:,} relations",
             "Lower the rank, or leave out rare entities.",
         )
         weights = inputs.triple_weights(X, graph, sample_weight)
         cells = Cells(graph.shape, graph.coords, graph.values / scale, weights)
-        facts = graph.facts
         held = None if valid is None else HeldOut(valid, graph.entities, graph.relations, "valid")
 
-        def validate(factors: Sequence[Array]) -> float:
-            assert held is not None
-            return held.mrr(self._family(engine, self._arrange(factors, graph.shape[2])), facts)
+        def run(cells: Cells, held: HeldOut | None, rng: np.random.Generator, name: str) -> Outcome:
+            def validate(factors: Sequence[Array]) -> float:
+                assert held is not None
+                return held.mrr(self._family(engine, self._arrange(factors, graph.shape[2])), facts)
 
-        unit = scale ** (1 / 3)
-        with engine, progress_bar(type(self).__name__, solver.max_iter, self.verbose) as bar:
             start = [factor / unit for factor in self._start(solver.init, graph, rank, rng)]
-            sweeps = self._sweeps(engine, cells, solver, scale, start, rng)
-            outcome = train(engine, sweeps, solver, validate if held else None, bar)
+            with progress_bar(name, solver.max_iter, self.verbose, began) as bar:
+                sweeps = self._sweeps(engine, cells, solver, scale, start, rng)
+                return train(engine, sweeps, solver, validate if held else None, bar)
+
+        began = perf_counter()
+        with engine:
+            if held is None and settings.wants_trial:
+                # The trial draws from a stream of its own, so `solver_` repeats the final fit.
+                solver.max_iter = best_sweep_count(
+                    graph, cells, run, rng.spawn(1)[0], solver.max_iter
+                )
+            outcome = run(cells, held, rng, type(self).__name__)
             factors = self._arrange(outcome.factors, graph.shape[2])
             error = outcome.relative_error
             error = None if error is None else self._relative_error(engine, cells, factors, error)
@@ -306,19 +316,3 @@ def _precision(dtype: Any) -> np.dtype:
         if dtype is not None and choice == dtype:
             return choice
     raise ValueError(f'dtype must be "float32" or "float64", not {dtype!r}.')
-
-
-def _scale(graph: KnowledgeGraph) -> float:
-    """The root mean square of the nonzero values, of a graph that can be fitted."""
-    if graph.unknown.size:
-        raise ValueError(
-            f"The graph has {graph.unknown.shape[1]:,} unknown (NaN) cells, which no solver can "
-            "leave out. To fit them as false, set them to 0 first."
-        )
-    if not graph.values.any():
-        what = "only triples of value 0" if len(graph) else "no triples"
-        raise ValueError(f"The graph has {what}, so there is nothing to fit.")
-    largest = float(np.abs(graph.values).max())
-    if not 1e-30 <= largest <= 1e30:
-        raise ValueError(f"The largest value must lie between 1e-30 and 1e30, not {largest:g}.")
-    return largest * float(np.sqrt(np.mean(np.square(graph.values[graph.values != 0] / largest))))

@@ -29,6 +29,22 @@ def _are_slices(data: Any) -> bool:
     return hasattr(data, "tocoo")
 
 
+def value_scale(graph: KnowledgeGraph) -> float:
+    """The root mean square of the nonzero values, of a graph that can be fitted."""
+    if graph.unknown.size:
+        raise ValueError(
+            f"The graph has {graph.unknown.shape[1]:,} unknown (NaN) cells, which no solver can "
+            "leave out. To fit them as false, set them to 0 first."
+        )
+    if not graph.values.any():
+        what = "only triples of value 0" if len(graph) else "no triples"
+        raise ValueError(f"The graph has {what}, so there is nothing to fit.")
+    largest = float(np.abs(graph.values).max())
+    if not 1e-30 <= largest <= 1e30:
+        raise ValueError(f"The largest value must lie between 1e-30 and 1e30, not {largest:g}.")
+    return largest * float(np.sqrt(np.mean(np.square(graph.values[graph.values != 0] / largest))))
+
+
 def triple_weights(data: Any, graph: KnowledgeGraph, sample_weight: Any) -> np.ndarray:
     """A weight per triple of `graph`, from one per row of `data`. Repeated rows share the mean."""
     if sample_weight is None:

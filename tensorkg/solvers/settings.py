@@ -29,13 +29,18 @@ class Solver(BaseEstimator):
         """A copy with every setting checked, and every default filled in."""
         raise NotImplementedError
 
-    def _common(self) -> dict[str, Any]:
+    @property
+    def wants_trial(self) -> bool:
+        """Whether the number of sweeps is to be chosen on held-out triples."""
+        return False
+
+    def _common(self, max_iter: Any) -> dict[str, Any]:
         if isinstance(self.init, str) and self.init != "random":
             raise ValueError(
                 f'init must be "random", factor arrays or a fitted model, not {self.init!r}.'
             )
         return {
-            "max_iter": whole_number("max_iter", self.max_iter),
+            "max_iter": whole_number("max_iter", max_iter),
             "tol": non_negative("tol", self.tol),
         }
 
@@ -71,7 +76,9 @@ class ALS(Solver):
             reg = tuple(non_negative("reg", each) for each in reg)
         else:
             reg = non_negative("reg", reg)
-        return replace(self, reg=reg, nonnegative=False, accelerate=False, **self._common())
+        return replace(
+            self, reg=reg, nonnegative=False, accelerate=False, **self._common(self.max_iter)
+        )
 
     def penalties(self, factors: Sequence[str], scale: float) -> list[float]:
         """Resolved `reg` for each of the named factors, in the solver's units."""
@@ -94,9 +101,10 @@ class WeightedALS(Solver):
         unobserved: How hard the other answers of a query that occurs are pulled to 0.
             0 fits the stated cells alone.
         background: How hard every cell is pulled to 0. By default 1, or 0 if `unobserved` is.
-        reg: The penalty on each row, per triple that uses it.
+        reg: The penalty on each row, per triple that uses it. By default 0.01 for values near 1.
         penalty: "n3" (cubic) or "l2".
-        max_iter: The most sweeps to run.
+        max_iter: The most sweeps to run. Too many rank links worse, so by default a trial fit
+            finds the best number, up to 20, on a sample of the triples that it holds out.
         tol: Stop at a relative change in the objective below this. 0 never stops early.
         init: "random", factor arrays in the layout of `factors_`, or a fitted model.
     """
@@ -105,7 +113,7 @@ class WeightedALS(Solver):
     background: float | None = None
     reg: float | None = None
     penalty: str = "n3"
-    max_iter: int = 10
+    max_iter: int | None = None
     tol: float = 1e-3
     init: Any = "random"
 
@@ -113,14 +121,18 @@ class WeightedALS(Solver):
         unobserved = non_negative("unobserved", self.unobserved)
         one_of("penalty", self.penalty, ("n3", "l2"))
         background = float(unobserved > 0) if self.background is None else self.background
-        reg = 0.002 * self._unit(scale) if self.reg is None else self.reg
+        reg = 0.01 * self._unit(scale) if self.reg is None else self.reg
         return replace(
             self,
             unobserved=unobserved,
             background=non_negative("background", background),
             reg=non_negative("reg", reg),
-            **self._common(),
+            **self._common(20 if self.max_iter is None else self.max_iter),
         )
+
+    @property
+    def wants_trial(self) -> bool:
+        return self.max_iter is None and self.unobserved > 0 and self.tol > 0
 
     def weights(self, scale: float) -> Iterator[float]:
         """Resolved `unobserved` and `background`, then the penalty's square and cube weights."""

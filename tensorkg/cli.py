@@ -1,0 +1,376 @@
+"""The `tensorkg` command: a thin layer over the library.
+
+Results go to standard output, and progress to standard error. The library loads on first use,
+so `--help` answers at once.
+"""
+
+import json
+import re
+import sys
+import warnings
+from contextlib import ExitStack
+from dataclasses import fields
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import tensorkg as tk
+from tensorkg.files import check_writable, replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tensorkg.models.base import Model
+
+app = typer.Typer(
+    help="Factorize knowledge graphs and predict their missing links.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Files = Annotated[list[Path], Argument(help="Triples as delimited text, plain or gzip.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `tensorkg fit`.")]
+Known = Annotated[list[Path] | None, Option(help="More true triples to leave out. May repeat.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Jobs = Annotated[int | None, Option(help="Threads. By default, every core.")]
+Symmetric = Annotated[list[str] | None, Option(help="A relation that holds both ways. May repeat.")]
+Columns = Annotated[
+    str | None, Option(help="Head,relation,tail[,value], by name or by position from 0.")
+]
+Sep = Annotated[str | None, Option(help=r"The field separator. \t is a tab.")]
+Header = Annotated[bool | None, Option(help="Whether the first row holds column names.")]
+SkipRows = Annotated[int, Option(help="Lines above the table.")]
+Encoding = Annotated[str, Option(help="The text's encoding.")]
+Duplicates = Annotated[str, Option(help="For a triple with several values: mean, sum or max.")]
+
+# The library's messages name keywords. Here the user needs the option.
+_KEYWORD = re.compile(r"\b(columns|sep|header|skip_rows|encoding|duplicates|known|dtype)=(\w*)")
+_DEMO_QUESTIONS = [
+    ("Marie Curie", "lived in"),
+    ("Emmy Noether", "field of work"),
+    ("Otto Hahn", "worked at"),
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"tensorkg {tk.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo() -> None:
+    """Fit a small graph of scientists, and predict facts that it lacks."""
+    graph = tk.datasets.demo()
+    print(f"A graph of {_size(graph)}, such as:\n")
+    print(graph.to_frame().iloc[:6, :3].to_string(index=False), flush=True)
+    _note("\nFitting SimplE. The first run also compiles the kernels, which takes some seconds.")
+    model = tk.SimplE(rank=16, random_state=0, verbose=False).fit(graph)
+    print("\nIts best answers to three questions that the graph leaves open:")
+    for head, relation in _DEMO_QUESTIONS:
+        print(f"\n{head} / {relation} / ?")
+        for answer in model.complete(head, relation, k=3).itertuples():
+            print(f"  {answer.score:5.2f}  {answer.tail}")
+    print("\nNext, on your own triples: tensorkg fit facts.tsv -o facts.tkg")
+
+
+@app.command()
+def info(
+    context: typer.Context,
+    files: Annotated[list[Path], Argument(help="Files of triples, or one model file.")],
+    as_json: Json = False,
+    columns: Columns = None,
+    sep: Sep = None,
+    header: Header = None,
+    skip_rows: SkipRows = 0,
+    encoding: Encoding = "utf-8",
+    duplicates: Duplicates = "error",
+) -> None:
+    """Describe a graph or a saved model."""
+    from zipfile import is_zipfile
+
+    if len(files) == 1 and (files[0].suffix == ".tkg" or is_zipfile(files[0])):
+        model = tk.load(files[0])
+        summary = {
+            "model": type(model).__name__,
+            "rank": model.rank,
+            "entities": len(model.entities_),
+            "relations": len(model.relations_),
+            "facts": None if model.facts_ is None else model.facts_.shape[1],
+            "solver": type(model.solver_).__name__,
+            **{k: v for k, v in model.solver_.get_params().items() if k != "init"},
+            "sweeps": len(model.history_),
+            "stop_reason": model.stop_reason_,
+        }
+        print(
+            json.dumps(summary) if as_json else "\n".join(f"{k:<13}{v}" for k, v in summary.items())
+        )
+        return
+    graph = _read(context, files)
+    frame = graph.to_frame()
+    counts = frame["relation"].value_counts()
+    if as_json:
+        sizes = {"triples": len(graph), "entities": graph.shape[0], "relations": graph.shape[2]}
+        print(json.dumps({**sizes, "triples_by_relation": counts.to_dict()}))
+        return
+    print(_size(graph))
+    if len(graph):
+        print(f"Values from {graph.values.min():g} to {graph.values.max():g}")
+        print(f"\nFirst triples:\n{frame.head().to_string(index=False)}")
+        common = counts.head(10).rename("triples").reset_index()
+        print(f"\nMost common relations:\n{common.to_string(index=False)}")
+
+
+@app.command()
+def split(
+    context: typer.Context,
+    files: Files,
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")],
+    valid: Annotated[float, Option(help="A share below 1, or a count.")] = 0.05,
+    test: Annotated[float, Option(help="A share below 1, or a count.")] = 0.05,
+    relation: Annotated[list[str] | None, Option(help="Hold out only this. May repeat.")] = None,
+    by: Annotated[
+        str, Option(help="triple, or pair to keep two entities' links together.")
+    ] = "triple",
+    symmetric: Symmetric = None,
+    seed: Seed = 0,
+    force: Annotated[bool, Option("--force", help="Replace an earlier split.")] = False,
+    columns: Columns = None,
+    sep: Sep = None,
+    header: Header = None,
+    skip_rows: SkipRows = 0,
+    encoding: Encoding = "utf-8",
+    duplicates: Duplicates = "error",
+) -> None:
+    """Write train.tsv, valid.tsv and test.tsv. Training keeps every label."""
+    from tensorkg.graph.reading import write_tsv
+
+    paths = [output / f"{name}.tsv" for name in ("train", "valid", "test")]
+    for path in filter(Path.exists, paths):
+        if any(map(path.samefile, files)):
+            raise ValueError(f"{path} is also an input. Choose another folder with --output.")
+        if not force:
+            raise ValueError(f"{path} exists. Choose another folder, or replace it with --force.")
+    valid, test = (int(size) if size.is_integer() else size for size in (valid, test))
+    parts = _read(context, files).split(valid, test, relation or None, by, seed)
+    output.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as drafts:  # no file is replaced until all are written
+        for part, path in zip(parts, paths):
+            write_tsv(part, drafts.enter_context(replacing(path)))
+    for part, path in zip(parts, paths):
+        print(f"{path}: {len(part):,} triples")
+
+
+@app.command()
+def fit(
+    context: typer.Context,
+    files: Files,
+    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
+    model: Annotated[str, Option(help="simple, cp or rescal.")] = "simple",
+    rank: Annotated[int, Option(help="The number of components.")] = 200,
+    valid: Annotated[
+        Path | None, Option(help="Held-out triples, to stop at the best sweep.")
+    ] = None,
+    seed: Seed = 0,
+    solver: Annotated[
+        str | None, Option(help="weighted-als or als. By default, the model's.")
+    ] = None,
+    reg: Annotated[float | None, Option(help="The weight of the penalty.")] = None,
+    max_iter: Annotated[int | None, Option(help="The most sweeps to run.")] = None,
+    tol: Annotated[float | None, Option(help="The relative change to stop at.")] = None,
+    unobserved: Annotated[float | None, Option(help="weighted-als: the pull on rivals.")] = None,
+    background: Annotated[float | None, Option(help="weighted-als: the pull on all cells.")] = None,
+    penalty: Annotated[str | None, Option(help="weighted-als: n3 or l2.")] = None,
+    dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
+    n_jobs: Jobs = None,
+    facts: Annotated[bool, Option(help="Whether the model file holds the triples.")] = True,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+    symmetric: Symmetric = None,
+    columns: Columns = None,
+    sep: Sep = None,
+    header: Header = None,
+    skip_rows: SkipRows = 0,
+    encoding: Encoding = "utf-8",
+    duplicates: Duplicates = "error",
+) -> None:
+    """Fit a model to a graph, and save it."""
+    from zipfile import is_zipfile
+
+    from tensorkg.loading import MODELS
+
+    if (
+        check_writable(output).exists()
+        and output.stat().st_size
+        and not (is_zipfile(output) or output.suffix == ".tkg")
+    ):
+        raise ValueError(f"{output} exists and is not a model file. Choose another --output.")
+    model_class = _named("--model", model, MODELS)
+    solver_class = (
+        _named("--solver", solver, model_class.solvers) if solver else model_class.solvers[0]
+    )
+    names = ("reg", "max_iter", "tol", "unobserved", "background", "penalty")
+    settings = {name: context.params[name] for name in names if context.params[name] is not None}
+    for name in sorted(settings.keys() - {field.name for field in fields(solver_class)}):
+        raise ValueError(f"{solver_class.__name__} has no --{name}. Use --solver weighted-als.")
+    estimator = model_class(
+        rank,
+        solver_class(**settings),
+        dtype=dtype,
+        n_jobs=n_jobs,
+        random_state=seed,
+        verbose=False if quiet else None,
+    )
+    graph, held = _read(context, files), _read(context, [valid]) if valid else None
+    began = perf_counter()
+    estimator.fit(graph, held)
+    seconds = perf_counter() - began
+    estimator.save(output, facts=facts)
+    if not quiet:
+        sweeps = len(estimator.history_)
+        _note(f"Fitted {model_class.__name__} to {_size(graph)}: {sweeps} sweeps, {seconds:.1f} s.")
+        _note(f"Saved {output}")
+
+
+@app.command()
+def evaluate(
+    context: typer.Context,
+    model: ModelFile,
+    test: Annotated[Path, Argument(help="The held-out triples.")],
+    known: Known = None,
+    relation: Annotated[list[str] | None, Option(help="Rank only this. May repeat.")] = None,
+    side: Annotated[str, Option(help="The end to predict: head, tail or both.")] = "both",
+    by_relation: Annotated[bool, Option("--by-relation", help="A row per relation.")] = False,
+    as_json: Json = False,
+    n_jobs: Jobs = None,
+    columns: Columns = None,
+    sep: Sep = None,
+    header: Header = None,
+    skip_rows: SkipRows = 0,
+    encoding: Encoding = "utf-8",
+    duplicates: Duplicates = "error",
+) -> None:
+    """Rank held-out triples, and print the filtered MRR and Hits@k."""
+    fitted, others = _load(model, n_jobs), [_read(context, [path]) for path in known or ()]
+    result = tk.evaluate(fitted, _read(context, [test]), others, relation or None, side)
+    if by_relation:
+        _print_table(result.by_relation().reset_index(), as_json)
+    else:
+        print(json.dumps(result.to_dict()) if as_json else result)
+
+
+@app.command()
+def complete(
+    context: typer.Context,
+    model: ModelFile,
+    head: Annotated[str | None, Option(help="Give any two of head, relation and tail.")] = None,
+    relation: str | None = None,
+    tail: str | None = None,
+    k: Annotated[int, Option("-k", help="How many answers.")] = 10,
+    candidate: Annotated[list[str] | None, Option(help="An answer to weigh. May repeat.")] = None,
+    include_known: Annotated[bool, Option("--include-known", help="List facts too.")] = False,
+    known: Known = None,
+    as_json: Json = False,
+    n_jobs: Jobs = None,
+    columns: Columns = None,
+    sep: Sep = None,
+    header: Header = None,
+    skip_rows: SkipRows = 0,
+    encoding: Encoding = "utf-8",
+    duplicates: Duplicates = "error",
+) -> None:
+    """List the best new answers to a query."""
+    others = [_read(context, [path]) for path in known or ()]
+    answers = _load(model, n_jobs).complete(
+        head, relation, tail, k, candidate or None, include_known=include_known, known=others
+    )
+    _print_table(answers, as_json)
+
+
+def _read(context: typer.Context, files: list[Path]) -> "tk.KnowledgeGraph":
+    """The files as one graph, by the command's reading options."""
+    given = context.params
+    columns = given["columns"] and given["columns"].split(",")
+    return tk.read(
+        files,
+        columns=columns and [int(name) if name.strip().isdecimal() else name for name in columns],
+        sep="\t" if given["sep"] == r"\t" else given["sep"],
+        symmetric=given.get("symmetric") or (),
+        **{name: given[name] for name in ("header", "skip_rows", "encoding", "duplicates")},
+    )
+
+
+def _load(path: Path, n_jobs: int | None) -> "Model":
+    """The model, with its labels as text, which is all that a shell or a file can give."""
+    from tensorkg.graph.labels import vocabulary
+
+    model = tk.load(path).set_params(n_jobs=n_jobs)
+    for name in ("entities", "relations"):
+        labels = getattr(model, f"{name}_")
+        if labels.inferred_type != "string":
+            try:
+                setattr(model, f"{name}_", vocabulary(map(str, labels), name))
+            except ValueError:
+                raise ValueError(
+                    f"{path} has {name} that are the same as text. Use it from Python."
+                ) from None
+    return model
+
+
+def _named(option: str, name: str, classes: tuple[Any, ...]) -> Any:
+    choices = {cls.__name__.lower().replace("dals", "d-als"): cls for cls in classes}
+    for choice, cls in choices.items():
+        if name.lower().replace("_", "-") in (choice, cls.__name__.lower()):
+            return cls
+    raise ValueError(f"{option} must be {' or '.join(choices)} here, not {name!r}.")
+
+
+def _size(graph: "tk.KnowledgeGraph") -> str:
+    return f"{len(graph):,} triples, {graph.shape[0]:,} entities and {graph.shape[2]:,} relations"
+
+
+def _print_table(frame: "pd.DataFrame", as_json: bool) -> None:
+    """Aligned on a terminal, and tab-separated in a pipe or a file."""
+    if as_json:
+        print(json.dumps(frame.to_dict("records")))
+    elif sys.stdout.isatty() and len(frame):
+        print(frame.to_string(index=False, float_format="{:.4g}".format))
+    else:
+        print(frame.to_csv(sep="\t", index=False, lineterminator="\n"), end="")
+
+
+def _note(text: object) -> None:
+    print(text, file=sys.stderr)
+
+
+def _as_option(match: re.Match[str]) -> str:
+    option = match[1].replace("_", "-")
+    return {"True": f"--{option}", "False": f"--no-{option}"}.get(
+        match[2], f"--{option} {match[2]}"
+    )
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"  # type: ignore[assignment]
+    try:
+        app(prog_name="tensorkg")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}")
+    except (ValueError, MemoryError, FloatingPointError) as error:
+        message = _KEYWORD.sub(_as_option, str(error))
+        sys.exit("Error: " + re.sub(r"(--[\w-]+) (?=[ .,])", r"\1", message))
