@@ -68,21 +68,22 @@ class _Fit:
         rotation = engine.array(q * (w > 0) if given is None else q)
         rotated = engine.empty(entities.shape)
         engine.map_rows(lambda rows: [rows @ rotation], [entities], out=rotated)
-        gain = engine.array(reciprocal((w * w[:, None] + self.reg[1]) * (w * w[:, None] > 0)))
-        root = engine.array(w[:, None] ** 0.5)
+        products = w * w[:, None]
+        gain = engine.array(reciprocal((products + self.reg[1]) * (products > 0)))
+        roots = engine.array(products**0.5)
 
         def fit_block(projected: Array, cores: Array = None) -> list[Array]:
             cores = projected * gain if cores is None else rotation.T @ cores @ rotation
-            rows = (cores * root).reshape(-1, len(w))
-            columns = tl.reshape(tl.transpose(cores, (0, 2, 1)) * root, (-1, len(w)))
+            s = cores * roots  # G^½ R G^½
+            rows, columns = (tl.reshape(x, (-1, len(w))) for x in (s, tl.transpose(s, (0, 2, 1))))
             flat = cores.reshape(-1)
-            normal = rows.T @ rows + columns.T @ columns
-            return [cores, normal, flat @ projected.reshape(-1), flat @ flat]
+            squares = rows.T @ rows + columns.T @ columns
+            return [cores, squares, flat @ projected.reshape(-1), flat @ flat]
 
         cores = self.tensor.project(rotated)
         inputs = [cores] if given is None else [cores, given]
-        normal, inner, size = engine.map_rows(fit_block, inputs, out=cores)
-        model = float(tl.sum(tl.diag(normal) * w)) / 2
+        squares, inner, size = engine.map_rows(fit_block, inputs, out=cores)
+        normal, model = squares * reciprocal(products**0.5), float(tl.trace(squares)) / 2
         penalty = self.reg[0] * float(tl.trace(g)) + self.reg[1] * float(size)
         data = self.tensor.squared_norm
         return _State(

@@ -15,7 +15,7 @@ from tensorkg.engines.cpu.tensor import CpuTensor
 from tensorkg.engines.cpu.threads import Threads
 from tensorkg.graph.coords import HEAD, RELATION, pack
 
-_STEP_NUMBERS = 50_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
+_STEP_NUMBERS = 100_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
 
 
 class CpuEngine:
@@ -55,6 +55,7 @@ class CpuEngine:
     ) -> list[Any]:
         count, *row_shape = arrays[0].shape
         numbers = math.prod(row_shape)
+        step_rows = max(_STEP_NUMBERS // numbers, 1)
 
         def run_step(span: Span) -> Sequence[Any]:
             results = step(*(array[slice(*span)] for array in arrays))
@@ -63,10 +64,11 @@ class CpuEngine:
             return results
 
         def run_block(span: Span) -> list[Any]:
-            return _add_up(map(run_step, even_blocks(*span, max(_STEP_NUMBERS // numbers, 1))))
+            return _add_up(map(run_step, even_blocks(*span, step_rows)))
 
         work = count * numbers * (4 + row_shape[-1] / 8)
-        return _add_up(self._threads.map(run_block, _blocks(count, work)))
+        size = max(-(-count // block_count(work)), step_rows)
+        return _add_up(self._threads.map(run_block, even_blocks(0, count, size)))
 
     def tensor(self, cells: Cells, rank: int) -> CpuTensor:
         return CpuTensor(cells, rank, self.dtype, self._threads)

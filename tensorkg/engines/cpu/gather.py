@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-LOOKAHEAD = 12
+LOOKAHEAD = 20
 """How many cells ahead to fetch rows: about one trip to memory."""
 
 _LINE_BITS = 512

@@ -51,7 +51,7 @@ def runs(*columns: np.ndarray) -> np.ndarray:
 def block_count(work: float) -> int:
     """Enough blocks to balance many threads, and few enough that their sums stay cheap."""
     grains = work / _GRAIN
-    return max(1, int(min(grains, 2 * math.sqrt(grains), _MOST_BLOCKS)))
+    return max(1, int(min(grains, 3 * math.sqrt(grains), _MOST_BLOCKS)))
 
 
 def balanced_blocks(work: np.ndarray) -> list[Span]:

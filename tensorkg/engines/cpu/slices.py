@@ -41,13 +41,13 @@ class CpuSlices:
         count = len(self._anchors)
         self._cut_into_pieces(relations[pointers[:-1]], m, rank)
 
-        # What each fibre sends to its anchor, then what it sends to its members. The first
+        # What each fibre sends to its members, then what it sends to its anchor. The first
         # half holds y until then.
         self._messages = empty((2, count, rank), dtype)
         self._projection = empty((m + len(self._spilled), rank, rank), dtype)
         self._solution = empty((n, rank), dtype)
         fibres = np.arange(count, dtype=np.int32)
-        sources = np.append(fibres, count + np.repeat(fibres, np.diff(pointers)))
+        sources = np.append(count + fibres, np.repeat(fibres, np.diff(pointers)))
         weights = np.append(np.ones(count, dtype), self._fibres.weights)
         pointers, order = sort_into_rows(np.append(self._anchors, members), n)
         self._solver = RowSolver(Rows(pointers, (sources[order],), weights[order]), rank, threads)
@@ -149,26 +149,19 @@ def _send_messages(
     """y Rᵀ for the anchor and A[anchor] R for the members, with R transposed if flipped."""
     rank = entities.shape[1]
     anchored = np.empty((tile, rank), entities.dtype)
+    transposed = np.empty((rank, rank), entities.dtype)
     for i in range(len(pieces)):
         k, start, stop = pieces[i, 0], pieces[i, 2], pieces[i, 3]
         core = cores[k]
+        # BLAS's fast path for small products does not take a transposed view.
+        prefetch(core.ravel())
+        for c in range(rank if start < stop else 0):
+            for d in range(rank):
+                transposed[c, d] = core[d, c]
+        inward, outward = (core, transposed) if flipped[k] else (transposed, core)
         for first in range(start, stop, tile):
-            count = min(tile, stop - first)
-            a = anchored[:count]
-            y, to_members = messages[0][first : first + count], messages[1][first : first + count]
-            if flipped[k]:
-                np.dot(y, core, a)
-            else:
-                np.dot(y, core.T, a)
-            _copy(a.ravel(), y.ravel())
+            last = min(first + tile, stop)
+            a, y = anchored[: last - first], messages[0][first:last]
+            np.dot(y, inward, messages[1][first:last])
             _take_rows(entities, anchors, first, a)
-            if flipped[k]:
-                np.dot(a, core.T, to_members)
-            else:
-                np.dot(a, core, to_members)
-
-
-@kernel
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
+            np.dot(a, outward, y)

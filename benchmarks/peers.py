@@ -1,0 +1,132 @@
+"""Time one peer on one graph, and print the seconds on the last line.
+
+    python peers.py {rescal,genten,pykeen-epoch,pykeen-evaluate} GRAPH.npz RANK
+
+This runs in the peers' own environment, a process for each figure. The imports sit inside
+the functions because pygenten must be loaded before NumPy.
+"""
+
+import sys
+from itertools import pairwise
+from time import perf_counter
+
+from timing import seconds, sweep_seconds
+
+EVALUATION_SAMPLE = 1000
+
+
+def open_graph(path):
+    """The arrays `train`, `valid` and `test` (rows of head, relation, tail), then n and m."""
+    import numpy as np
+
+    graph = np.load(path)
+    return graph, int(graph["n"]), int(graph["m"])
+
+
+def rescal_sweep(path, rank):
+    import numpy as np
+    import scipy.sparse as sp
+
+    np.float = float  # rescal.py predates the removal of this alias
+    from rescal import rescal_als
+
+    graph, n, m = open_graph(path)
+    h, r, t = graph["train"].T
+    slices = [
+        sp.csr_matrix((np.ones((r == k).sum()), (h[r == k], t[r == k])), (n, n)) for k in range(m)
+    ]
+
+    def fit(sweeps):
+        rescal_als(
+            slices, rank, init="random", maxIter=sweeps, conv=0, compute_fit=False,
+            lambda_A=1, lambda_R=1,
+        )  # fmt: skip
+
+    return sweep_seconds(fit, 1, 2, repeats=3)
+
+
+def genten_sweep(path, rank):
+    import pygenten  # isort: skip
+    import numpy as np
+
+    graph, n, m = open_graph(path)
+    subscripts = np.ascontiguousarray(graph["train"][:, [0, 2, 1]])
+    tensor = pygenten.Sptensor((n, n, m), subscripts, np.ones(len(subscripts)))
+
+    def fit(sweeps):
+        pygenten.cp_als(tensor, rank=rank, maxiters=sweeps, tol=0, printitn=0)
+
+    fit(1)
+    return sweep_seconds(fit, 2, 10, repeats=5)
+
+
+def pykeen_triples(path):
+    import torch
+    from pykeen.triples import CoreTriplesFactory
+
+    graph, n, m = open_graph(path)
+    splits = {name: torch.from_numpy(graph[name]).long() for name in ("train", "valid", "test")}
+    return CoreTriplesFactory.create(splits["train"], num_entities=n, num_relations=m), splits
+
+
+def pykeen_epoch(path, rank):
+    """The fastest of three epochs of SimplE: batch 1415, one negative, Adagrad."""
+    import torch
+    from pykeen.models import SimplE
+    from pykeen.training import SLCWATrainingLoop
+    from pykeen.training.callbacks import TrainingCallback
+
+    ends = []
+
+    class Clock(TrainingCallback):
+        def post_epoch(self, epoch, epoch_loss, **kwargs):
+            ends.append(perf_counter())
+
+    factory, _ = pykeen_triples(path)
+    model = SimplE(triples_factory=factory, embedding_dim=rank, random_seed=0)
+    SLCWATrainingLoop(
+        model=model,
+        triples_factory=factory,
+        optimizer=torch.optim.Adagrad(model.get_grad_params(), lr=0.1),
+        negative_sampler_kwargs={"num_negs_per_pos": 1},
+    ).train(factory, num_epochs=4, batch_size=1415, use_tqdm=False, callbacks=Clock())
+    return min(end - start for start, end in pairwise(ends))
+
+
+def pykeen_evaluate(path, rank):
+    """Filtered ranking of the test split with ComplEx, scaled up from a sample.
+
+    Each candidate is a dot product of length 2·rank, as it is for SimplE of that rank.
+    ComplEx is the faster of the two in PyKEEN, and its best batch size is the one counted.
+    """
+    from pykeen.evaluation import RankBasedEvaluator
+    from pykeen.models import ComplEx
+
+    factory, splits = pykeen_triples(path)
+    model = ComplEx(triples_factory=factory, embedding_dim=rank, random_seed=0)
+
+    def evaluate(count, batch_size):
+        return seconds(
+            lambda: RankBasedEvaluator().evaluate(
+                model, splits["test"][:count], batch_size=batch_size, use_tqdm=False,
+                additional_filter_triples=list(splits.values()),
+            )
+        )  # fmt: skip
+
+    totals = []
+    for batch_size in (32, 256):
+        setup = min(evaluate(1, batch_size) for _ in range(2))
+        each = (evaluate(EVALUATION_SAMPLE, batch_size) - setup) / EVALUATION_SAMPLE
+        totals.append(setup + each * len(splits["test"]))
+    return min(totals)
+
+
+JOBS = {
+    "rescal": rescal_sweep,
+    "genten": genten_sweep,
+    "pykeen-epoch": pykeen_epoch,
+    "pykeen-evaluate": pykeen_evaluate,
+}
+
+if __name__ == "__main__":
+    print(JOBS[sys.argv[1]](sys.argv[2], int(sys.argv[3])))
