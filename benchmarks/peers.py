@@ -57,7 +57,7 @@ def genten_sweep(path, rank):
         pygenten.cp_als(tensor, rank=rank, maxiters=sweeps, tol=0, printitn=0)
 
     fit(1)
-    return sweep_seconds(fit, 2, 10, repeats=5)
+    return sweep_seconds(fit, 2, 22, repeats=5)
 
 
 def pykeen_triples(path):

@@ -82,7 +82,7 @@ def als(model, name, rank, sweeps, dtype="float64", n_jobs=None):
     return estimator.fit(data(name).train)
 
 
-def sweep(model, name, rank, short=2, long=22, repeats=5, **options):
+def sweep(model, name, rank, short=2, long=42, repeats=5, **options):
     als(model, name, rank, 1, **options)
     return sweep_seconds(lambda n: als(model, name, rank, n, **options), short, long, repeats)
 
@@ -120,9 +120,9 @@ def scaling():
                 [sweep(model, name, 100, repeats=1, dtype=d, n_jobs=j) for d, j in settings]
                 for _ in range(5)
             ]
-            single, double, serial = np.median(rounds, axis=0)
-            ratios = at_least(double / single, 1.6), at_least(serial / double, 1.7)
-            row(model.__name__, name, ms(single), *ratios)
+            single, double, serial = np.transpose(rounds)
+            ratios = at_least(median(double / single), 1.6), at_least(median(serial / double), 1.7)
+            row(model.__name__, name, ms(median(single)), *ratios)
 
 
 @cache

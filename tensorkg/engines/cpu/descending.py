@@ -83,8 +83,7 @@ class RowDescent:
             block = factor[tiles[0].start : tiles[-1].stop]
             return block.T @ block, sum(losses), sum(penalties)
 
-        grams, losses, penalties = zip(*self._threads.map(descend_block, self._blocks))
-        return Descended(factor, np.sum(grams, 0, np.float64), sum(losses), sum(penalties))
+        return Descended(factor, *self._threads.add_up(descend_block, self._blocks))
 
 
 def weighted_gram(

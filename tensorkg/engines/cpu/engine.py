@@ -9,10 +9,10 @@ import numpy as np
 
 from tensorkg.engines.base import Cells, Groups, Queries
 from tensorkg.engines.cpu import ranking, scores
-from tensorkg.engines.cpu.layout import Span, block_count, empty, even_blocks
+from tensorkg.engines.cpu.layout import Span, empty, even_blocks, uniform_blocks
 from tensorkg.engines.cpu.slices import CpuSlices
 from tensorkg.engines.cpu.tensor import CpuTensor
-from tensorkg.engines.cpu.threads import Threads
+from tensorkg.engines.cpu.threads import Threads, Totals
 from tensorkg.graph.coords import HEAD, RELATION, pack
 
 _STEP_NUMBERS = 100_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
@@ -57,18 +57,18 @@ class CpuEngine:
         numbers = math.prod(row_shape)
         step_rows = max(_STEP_NUMBERS // numbers, 1)
 
-        def run_step(span: Span) -> Sequence[Any]:
-            results = step(*(array[slice(*span)] for array in arrays))
-            if out is not None:
-                out[slice(*span)], *results = results
-            return results
-
         def run_block(span: Span) -> list[Any]:
-            return _add_up(map(run_step, even_blocks(*span, step_rows)))
+            totals = Totals()
+            for start, stop in even_blocks(*span, step_rows):
+                results = step(*(array[start:stop] for array in arrays))
+                if out is not None:
+                    out[start:stop], *results = results
+                totals.add(results)
+            return totals.sums
 
-        work = count * numbers * (4 + row_shape[-1] / 8)
-        size = max(-(-count // block_count(work)), step_rows)
-        return _add_up(self._threads.map(run_block, even_blocks(0, count, size)))
+        return self._threads.add_up(
+            run_block, uniform_blocks(count, numbers * (4 + row_shape[-1] / 8))
+        )
 
     def tensor(self, cells: Cells, rank: int) -> CpuTensor:
         return CpuTensor(cells, rank, self.dtype, self._threads)
@@ -80,7 +80,7 @@ class CpuEngine:
         coords, out = np.array(coords, np.int32, order="C"), np.empty(coords.shape[1], self.dtype)
         self._threads.map(
             lambda span: scores.score_products(tuple(factors), coords, *span, out),
-            _blocks(len(out), len(out) * 2 * factors[0].shape[1]),
+            uniform_blocks(len(out), 2 * factors[0].shape[1]),
         )
         return out
 
@@ -94,7 +94,7 @@ class CpuEngine:
             lambda span: scores.score_cores(
                 entities, cores, coords, order[slice(*span)], every, out
             ),
-            _blocks(len(out), len(out) * len(every) ** 2 / 2),
+            uniform_blocks(len(out), len(every) ** 2 / 2),
         )
         return out
 
@@ -114,16 +114,3 @@ class CpuEngine:
         self, queries: Queries, candidates: Sequence[np.ndarray], excluded: Groups, k: int
     ) -> tuple[np.ndarray, np.ndarray]:
         return ranking.top_k(queries, candidates, excluded, k, self._threads)
-
-
-def _blocks(count: int, work: float) -> list[Span]:
-    return even_blocks(0, count, max(-(-count // block_count(work)), 1))
-
-
-def _add_up(results: Any) -> list[Any]:
-    results = iter(results)
-    totals = [np.array(part, np.float64) for part in next(results)]
-    for parts in results:
-        for total, part in zip(totals, parts):
-            total += part
-    return totals

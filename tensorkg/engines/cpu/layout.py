@@ -29,9 +29,10 @@ def sort_into_rows(
     """Row pointers, and the order that sorts cells by row. Ties stay as they are in `order`."""
     pointers = np.zeros(size + 1, np.int64)
     np.cumsum(np.bincount(rows, minlength=size), out=pointers[1:])
-    order = np.arange(len(rows)) if order is None else order
+    if order is None:
+        order = np.arange(len(rows), dtype=np.int32 if len(rows) < 2**31 else np.int64)
     result = np.empty_like(order)
-    _place(rows.astype(np.int32), order, pointers[:-1].copy(), result)
+    _place(np.array(rows, np.int32), order, pointers[:-1].copy(), result)
     return pointers, result
 
 
@@ -48,18 +49,29 @@ def runs(*columns: np.ndarray) -> np.ndarray:
     return np.append(np.flatnonzero(changes), len(changes))
 
 
-def block_count(work: float) -> int:
-    """Enough blocks to balance many threads, and few enough that their sums stay cheap."""
+def _cuts(work: float) -> np.ndarray:
+    """Where to cut work, as shares of it.
+
+    There are enough blocks to balance many threads, and few enough that their sums stay cheap.
+    They shrink, so that the threads finish together.
+    """
     grains = work / _GRAIN
-    return max(1, int(min(grains, 3 * math.sqrt(grains), _MOST_BLOCKS)))
+    count = max(1, int(min(grains, 2 * math.sqrt(grains), _MOST_BLOCKS)))
+    return 1 - (np.arange(count - 1, 0, -1) / count) ** 2
 
 
 def balanced_blocks(work: np.ndarray) -> list[Span]:
-    """Ranges of rows with about equal work, the heaviest first."""
+    """Ranges of rows for the threads to take, the heaviest first, given each row's work."""
     done = np.append(0, np.cumsum(work))
-    bounds = np.searchsorted(done, np.linspace(0, done[-1], block_count(done[-1]) + 1)[1:-1])
+    bounds = np.searchsorted(done, _cuts(done[-1]) * done[-1])
     spans = pairwise(sorted({0, *bounds.tolist(), len(work)}))
     return sorted(spans, key=lambda span: done[span[0]] - done[span[1]])
+
+
+def uniform_blocks(count: int, work_each: float) -> list[Span]:
+    """The same, for rows of equal work."""
+    bounds = (_cuts(count * work_each) * count).astype(int)
+    return list(pairwise(sorted({0, *bounds.tolist(), count})))
 
 
 def even_blocks(start: int, stop: int, size: int) -> list[Span]:

@@ -29,7 +29,7 @@ class RowSolver:
             cuts = np.sort(np.append(rows.pointers, np.arange(0, len(rows.weights), _PIECE)))
             cuts = cuts[np.diff(cuts, prepend=-1) > 0]
             self._pieces = rows._replace(pointers=cuts)
-            self._piece_blocks = balanced_blocks((np.diff(cuts) + 1) * max(rank, 32))
+            self._piece_blocks = balanced_blocks((np.diff(cuts) + 1) * 2 * max(rank, 32))
             pieces = np.arange(len(cuts) - 1, dtype=np.int32)
             ones = np.ones(len(pieces), rows.weights.dtype)
             rows = Rows(np.searchsorted(cuts, rows.pointers), (pieces,), ones)
@@ -51,8 +51,7 @@ class RowSolver:
             )
             return gram, inner
 
-        grams, inners = zip(*self._threads.map(solve_block, self._blocks))
-        return Solved(out, sum(grams[1:], grams[0]), sum(inners))
+        return Solved(out, *self._threads.add_up(solve_block, self._blocks))
 
     def _add_pieces(self, pieces: Rows, partners: tuple[np.ndarray, ...]) -> np.ndarray:
         sums = empty((len(pieces.pointers) - 1, partners[0].shape[1]), partners[0].dtype)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorkg.engines.base import Cells, Descend, Descended, Solve, Solved
 from tensorkg.engines.cpu.descending import RowDescent, weighted_gram
-from tensorkg.engines.cpu.layout import Rows, block_count, even_blocks, runs, sort_into_rows
+from tensorkg.engines.cpu.layout import Rows, runs, sort_into_rows, uniform_blocks
 from tensorkg.engines.cpu.solving import RowSolver
 from tensorkg.engines.cpu.threads import Threads
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
@@ -44,13 +44,11 @@ class CpuTensor:
 
     def query_gram(self, heads: np.ndarray, relations: np.ndarray) -> np.ndarray:
         coords, answers = self._queries
-        count = len(answers)
-        blocks = even_blocks(0, count, -(-count // block_count(count * self._rank**2 / 16)))
         indices = coords[HEAD], coords[RELATION]
-        grams = self._threads.map(
-            lambda span: weighted_gram(answers, (heads, relations), indices, span), blocks
-        )
-        return sum(grams[1:], grams[0])
+        return self._threads.add_up(
+            lambda span: [weighted_gram(answers, (heads, relations), indices, span)],
+            uniform_blocks(len(answers), self._rank * (2 + self._rank / 16)),
+        )[0]
 
     def _rows(self, axis: int, weights: np.ndarray) -> Rows:
         pointers, order = self._sorted[axis]

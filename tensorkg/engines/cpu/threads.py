@@ -14,6 +14,7 @@ from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import joblib
+import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  Numba's BLAS must be loaded before it is limited
 from threadpoolctl import ThreadpoolController
 
@@ -112,3 +113,32 @@ class Threads:
         for helper in started:
             helper.result()
         return results
+
+    def add_up(self, job: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
+        """The sums of the jobs' results, in the items' order whichever finishes first."""
+        totals, early, lock, added = Totals(), {}, threading.Lock(), 0
+
+        def run(i: int) -> None:
+            nonlocal added
+            early[i] = job(items[i])
+            with lock:
+                while added in early:
+                    totals.add(early.pop(added))
+                    added += 1
+
+        self.map(run, range(len(items)))
+        return totals.sums
+
+
+class Totals:
+    """Running sums, in float64, of several numbers or arrays."""
+
+    def __init__(self) -> None:
+        self.sums: list[Any] = []
+
+    def add(self, parts: Sequence[Any]) -> None:
+        if not self.sums:
+            self.sums = [np.array(x, np.float64) if np.ndim(x) else float(x) for x in parts]
+            return
+        for i, part in enumerate(parts):
+            self.sums[i] += part if np.ndim(part) else float(part)

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tensorkg as tk
+
+# The first example of a test may compile kernels, so there is no deadline.
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
+settings.load_profile("quick")
+
+MODELS = {
+    "RESCAL-ALS": (tk.RESCAL, tk.ALS),
+    "CP-ALS": (tk.CP, tk.ALS),
+    "CP-WeightedALS": (tk.CP, tk.WeightedALS),
+    "SimplE-WeightedALS": (tk.SimplE, tk.WeightedALS),
+    "SimplE-ALS": (tk.SimplE, tk.ALS),
+}
+
+
+@pytest.fixture(params=MODELS)
+def make(request):
+    """Builds each model with each of its solvers. Solver settings go by their own names."""
+    model, solver = MODELS[request.param]
+
+    def build(rank=5, dtype="float32", n_jobs=None, random_state=0, **solver_settings):
+        options = {"dtype": dtype, "n_jobs": n_jobs, "random_state": random_state}
+        return model(rank, solver(**solver_settings), verbose=False, **options)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def scientists():
+    return tk.datasets.demo()
+
+
+@pytest.fixture
+def benchmark_graph():
+    if not os.environ.get("TENSORKG_DATA"):
+        pytest.skip("TENSORKG_DATA is not set")
+    return tk.datasets.load
