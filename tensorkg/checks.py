@@ -11,6 +11,16 @@ import psutil
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 
+class NotFiniteError(FloatingPointError, ValueError):
+    """A fit or a model whose numbers are NaN or too large."""
+
+
+def require_finite_model(*arrays: np.ndarray) -> None:
+    """For a model's factors, or for numbers computed from them."""
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise NotFiniteError("The model's factors hold NaN or overflow. Fit it again.")
+
+
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

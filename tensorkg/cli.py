@@ -371,6 +371,6 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {place}{error.strerror or error}")
-    except (ValueError, MemoryError, FloatingPointError) as error:
+    except (ValueError, MemoryError) as error:
         message = _KEYWORD.sub(_as_option, str(error))
         sys.exit("Error: " + re.sub(r"(--[\w-]+) (?=[ .,])", r"\1", message))

@@ -63,6 +63,7 @@ def test_a_child_forked_during_another_threads_fit():
     with ThreadPoolExecutor(1) as other, warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
         other.submit(busy.__enter__).result()
+        assert blas_threads() == {1}
         with multiprocessing.get_context("fork").Pool(1) as pool:
             other.submit(busy.__exit__).result()
             assert pool.apply_async(fingerprint).get(120) == expected

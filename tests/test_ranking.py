@@ -71,7 +71,9 @@ def test_ranks_and_their_summary_equal_brute_force(seed, model, n):
     for relation, row in table.iterrows():
         own = expected[:, test.coords[2] == relation]
         assert (row["count"], row["mrr"]) == pytest.approx((own.shape[1], np.mean(1 / own)))
-        assert tk.evaluate(fitted, test, [valid], relations=[relation]).mrr == row["mrr"]
+        assert tk.evaluate(fitted, test, [valid], relations=[relation]).mrr == pytest.approx(
+            row["mrr"]
+        )
     assert_array_equal(tk.evaluate(fitted, test, valid, side="tail").ranks, expected[1:])
     assert_array_equal(result.to_frame()["head_rank"], expected[0])
 

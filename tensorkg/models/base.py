@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from tensorkg.checks import Seed, generator, require_memory, whole_number
+from tensorkg.checks import Seed, generator, require_finite_model, require_memory, whole_number
 from tensorkg.engines.base import Array, Cells, Engine
 from tensorkg.engines.selection import open_engine
 from tensorkg.files import FilePath
@@ -139,7 +139,7 @@ class Model(BaseEstimator, ABC):
             factors = self._arrange(outcome.factors, graph.shape[2])
             error = outcome.relative_error
             error = None if error is None else self._relative_error(engine, cells, factors, error)
-        if not factors[-1].any():
+        if not outcome.factors[-1].any():
             warnings.warn("The penalty shrank every score to 0. Lower reg.", stacklevel=2)
 
         self.factors_ = self.layout(*(f if unit == 1 else f * unit for f in factors))
@@ -154,13 +154,13 @@ class Model(BaseEstimator, ABC):
         """The score of each row, or of each triple of a graph. A fact is fitted to its value."""
         with self.scoring() as family:
             scores = family.score(inputs.positions(rows, self.entities_, self.relations_))
-        if not np.isfinite(scores).all():
-            raise FloatingPointError("The model's factors hold NaN or overflow. Fit it again.")
+        require_finite_model(scores)
         return scores
 
     def score(self, rows: Any, known: Any = ()) -> float:
         """The filtered MRR of held-out triples, as `tk.evaluate` gives it."""
         with self.scoring() as family:
+            require_finite_model(*self.factors_)
             held = HeldOut(rows, self.entities_, self.relations_, "rows")
             return held.mrr(family, self.known_facts(known))
 

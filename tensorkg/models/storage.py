@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import whole_number
+from tensorkg.checks import require_finite_model, whole_number
 from tensorkg.files import FilePath, replacing
 from tensorkg.graph.labels import vocabulary
 
@@ -41,8 +41,7 @@ _DAMAGE = (
 
 
 def save(model: "Model", factors: Sequence[np.ndarray], path: FilePath, facts: bool) -> None:
-    if not all(np.isfinite(factor).all() for factor in factors):
-        raise FloatingPointError("The model's factors hold NaN or overflow. Fit it again.")
+    require_finite_model(*factors)
     arrays = {
         name: f.astype(factors[0].dtype, copy=False)
         for name, f in zip(model.layout._fields, factors)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tensorkg.checks import NotFiniteError
 from tensorkg.engines.base import Array, Engine, Solve
 
 
@@ -16,7 +17,7 @@ def identity(engine: Engine, like: Array) -> Array:
 
 def require_finite(engine: Engine, matrix: Array) -> None:
     if not np.isfinite(float(engine.backend.sum(matrix))):
-        raise FloatingPointError(
+        raise NotFiniteError(
             'The fit diverged: its numbers overflowed. Raise reg, or use dtype="float64".'
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import one_of, whole_number
+from tensorkg.checks import one_of, require_finite_model, whole_number
 from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, pack
 from tensorkg.graph.knowledge_graph import label_frame
 from tensorkg.models.base import Model
@@ -42,6 +42,7 @@ def evaluate(
         raise TypeError(f"evaluate takes a fitted model first, not {model!r:.60}.")
     axes = _SIDES[one_of("side", side, _SIDES)]
     with model.scoring() as family:
+        require_finite_model(*model.factors_)
         held = HeldOut(test, model.entities_, model.relations_, "test", relations)
         facts = model.known_facts(known)
         filtered, raw = held.ranks(family, facts, axes)

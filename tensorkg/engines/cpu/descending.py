@@ -28,6 +28,17 @@ class _Tile(NamedTuple):
     own_matrix: bool
 
 
+class _Work(NamedTuple):
+    """A row of each per row of the tile. `scaling` is the inverse of the system's diagonal."""
+
+    side: np.ndarray
+    scaling: np.ndarray
+    ridge: np.ndarray
+    residual: np.ndarray
+    direction: np.ndarray
+    image: np.ndarray
+
+
 class RowDescent:
     """The rows of one factor: their cells (with weights), their targets, and their queries."""
 
@@ -132,31 +143,28 @@ def _descend_tile(
 ) -> tuple[float, float]:
     """Improve x, the rows from `first` on. Give their loss (less Σ weight·value²) and penalty."""
     count, rank = x.shape
-    work = np.zeros((6, count, rank), x.dtype)
-    side, scaling, ridge, residual, direction, image = (
-        work[0], work[1], work[2], work[3], work[4], work[5]
-    )  # fmt: skip
+    zeros = np.zeros((6, count, rank), x.dtype)
+    work = _Work(zeros[0], zeros[1], zeros[2], zeros[3], zeros[4], zeros[5])
     asked = queries.pointers[first + count] - queries.pointers[first]
     products = np.empty((2, asked, rank), x.dtype)
-    progress = np.zeros(count, x.dtype)
+    progress, solved = np.zeros(count, x.dtype), np.zeros(count, x.dtype)
 
-    _gather_sides(first, cells, targets, partners, side, scaling)
+    _gather_sides(first, cells, targets, partners, work.side, work.scaling)
     _precondition(x, first, cells, partners[1], shared, queries, per_answer, square, cube, work)
     for step in range(steps + 1):
-        p = direction if step else x
-        np.dot(p, shared, image)
+        p = work.direction if step else x
+        np.dot(p, shared, work.image)
         if asked:
             _spread_over_queries(p, first, queries, partners[1], products[0])
             np.dot(products[0], per_answer, products[1])
-            _collect_from_queries(products[1], first, queries, partners[1], image)
-        _add_observed(p, first, cells, scores, partners, image)
-        for i in range(count):
-            if step:
-                _step(x[i], residual[i], direction[i], image[i], ridge[i], progress[i])
-            else:
-                _start(x[i], residual[i], side[i], image[i], ridge[i])
-            if step < steps:
-                progress[i] = _turn(direction[i], residual[i], scaling[i], progress[i])
+            _collect_from_queries(products[1], first, queries, partners[1], work.image)
+        _add_observed(p, first, cells, scores, partners, work.image)
+        if step:
+            _step(x, work, progress)
+        else:
+            _start(x, work, solved)
+        if step < steps:
+            _turn(work, progress, solved)
     return _finish(x, first, cells.pointers, square, cube, work)
 
 
@@ -189,7 +197,7 @@ def _precondition(
     per_answer: np.ndarray,
     square: float,
     cube: float,
-    work: np.ndarray,
+    work: _Work,
 ) -> None:
     """Fill in the ridge, and turn the cells' share of the diagonal into the whole one's inverse."""
     rank, number = x.shape[1], x.dtype.type
@@ -199,7 +207,7 @@ def _precondition(
     pulled, index = constant[2], queries.indices[0]
     smallest = np.finfo(x.dtype).tiny
     for i in range(len(x)):
-        row, scaling, ridge = first + i, work[1][i], work[2][i]
+        row, scaling, ridge = first + i, work.scaling[i], work.ridge[i]
         pulled.fill(0)
         start, stop = queries.pointers[row], queries.pointers[row + 1]
         gather_add(pulled, queries.weights, start, stop, (partner, partner), (index, index))
@@ -264,64 +272,62 @@ def _add_observed(
 
 
 @kernel
-def _start(
-    x: np.ndarray, residual: np.ndarray, side: np.ndarray, image: np.ndarray, ridge: np.ndarray
-) -> None:
-    for c in range(len(x)):
-        residual[c] = side[c] - image[c] - ridge[c] * x[c]
+def _start(x: np.ndarray, work: _Work, solved: np.ndarray) -> None:
+    """Find each row's residual, and the size below which that is only rounding noise."""
+    side, scaling, ridge, residual, _, image = work
+    noise = (4 * np.finfo(x.dtype).eps) ** 2
+    for i in range(len(x)):
+        size = x.dtype.type(0)
+        for c in range(x.shape[1]):
+            product = image[i, c] + ridge[i, c] * x[i, c]
+            residual[i, c] = side[i, c] - product
+            size += (side[i, c] * side[i, c] + product * product) * scaling[i, c]
+        solved[i] = max(noise * size, 1e-30)
 
 
 @kernel
-def _step(
-    x: np.ndarray,
-    residual: np.ndarray,
-    direction: np.ndarray,
-    image: np.ndarray,
-    ridge: np.ndarray,
-    progress: float,
-) -> None:
-    """Move to the lowest point along the direction."""
-    curvature = x.dtype.type(0)
-    for c in range(len(x)):
-        image[c] += ridge[c] * direction[c]
-        curvature += direction[c] * image[c]
-    if progress > 0 and curvature > 0:
-        length = progress / curvature
-        for c in range(len(x)):
-            x[c] += length * direction[c]
-        for c in range(len(x)):
-            residual[c] -= length * image[c]
+def _step(x: np.ndarray, work: _Work, progress: np.ndarray) -> None:
+    """Move each row to the lowest point along its direction."""
+    _, _, ridge, residual, direction, image = work
+    flat = 64 * np.finfo(x.dtype).eps  # a singular system has directions with no lowest point
+    for i in range(len(x)):
+        curvature = x.dtype.type(0)
+        for c in range(x.shape[1]):
+            image[i, c] += ridge[i, c] * direction[i, c]
+            curvature += direction[i, c] * image[i, c]
+        if curvature > flat * progress[i] > 0:
+            length = progress[i] / curvature
+            for c in range(x.shape[1]):
+                x[i, c] += length * direction[i, c]
+                residual[i, c] -= length * image[i, c]
 
 
 @kernel
-def _turn(
-    direction: np.ndarray, residual: np.ndarray, scaling: np.ndarray, previous: float
-) -> float:
-    """Take the next conjugate direction. Give the scaled residual's square, or 0 once solved."""
-    zero = progress = direction.dtype.type(0)
-    for c in range(len(direction)):
-        progress += residual[c] * residual[c] * scaling[c]
-    # Past this point a step would follow rounding errors, and then subnormal numbers.
-    if progress < max(np.finfo(direction.dtype).eps ** 2 * previous, 1e-30):
-        direction.fill(0)
-        scaling.fill(0)
-        return zero
-    keep = progress / previous if previous > 0 else zero
-    for c in range(len(direction)):
-        direction[c] = residual[c] * scaling[c] + keep * direction[c]
-    return progress
+def _turn(work: _Work, progress: np.ndarray, solved: np.ndarray) -> None:
+    """Take each row's next conjugate direction. `progress` is the scaled residual's square."""
+    _, scaling, _, residual, direction, _ = work
+    zero, one = progress.dtype.type(0), progress.dtype.type(1)
+    for i in range(len(progress)):
+        size = zero
+        for c in range(direction.shape[1]):
+            size += residual[i, c] * residual[i, c] * scaling[i, c]
+        going = zero if size < solved[i] else one
+        keep = size / progress[i] if progress[i] > 0 else zero
+        progress[i] = going * size
+        for c in range(direction.shape[1]):
+            direction[i, c] = going * (residual[i, c] * scaling[i, c] + keep * direction[i, c])
 
 
 @kernel
 def _finish(
-    x: np.ndarray, first: int, pointers: np.ndarray, square: float, cube: float, work: np.ndarray
+    x: np.ndarray, first: int, pointers: np.ndarray, square: float, cube: float, work: _Work
 ) -> tuple[float, float]:
     """Flush negligible entries. As M x = side − residual, the loss needs no further product."""
     number = x.dtype.type
     negligible, two_thirds = number(np.finfo(x.dtype).tiny ** 0.3), number(2 / 3)
     loss = penalty = 0.0
     for i in range(len(x)):
-        row, side, ridge, residual = x[i], work[0][i], work[2][i], work[3][i]
+        row, side, ridge, residual = x[i], work.side[i], work.ridge[i], work.residual[i]
         row_loss = row_penalty = number(0)
         for c in range(len(row)):
             value = number(0) if abs(row[c]) < negligible else row[c]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorkg.checks import require_finite_model
 from tensorkg.engines.base import Groups, Queries
 from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.layout import Span, even_blocks
@@ -79,11 +80,9 @@ def _scores(
     queries: Queries, span: Span, parts: tuple[np.ndarray, ...], longest: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A block's query vectors, a bound on the size of each one's scores, and the scores."""
-    with np.errstate(all="ignore"):
-        vectors = queries(slice(*span))
-        bounds = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)) * longest
-    if not (bounds < np.finfo(vectors.dtype).max).all():
-        raise FloatingPointError("The model's factors hold NaN or overflow. Fit it again.")
+    vectors = queries(slice(*span))
+    bounds = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)) * longest
+    require_finite_model(bounds.astype(vectors.dtype))
     products = (piece @ part.T for piece, part in zip(np.hsplit(vectors, len(parts)), parts))
     scores = next(products)
     for product in products:

@@ -4,67 +4,21 @@ Kernels are serial and release the GIL. Numba's own parallel loops are not used:
 none of its threading layers is safe under both fork and threads.
 """
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from contextlib import ExitStack
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import joblib
 import numpy as np
-import scipy.linalg.cython_blas  # noqa: F401  Numba's BLAS must be loaded before it is limited
-from threadpoolctl import ThreadpoolController
+
+from tensorkg.engines.cpu.blas import limit_this_thread, serial_blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while anyone needs that.
-
-    The limit belongs to the process, so overlapping users must share one, or the last to
-    finish would restore the wrong value.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders: list[int] = []
-        self._limit: Any = None
-
-    def acquire(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._limit = _libraries().limit(limits=1, user_api="blas")
-            self._holders.append(threading.get_ident())
-
-    def release(self) -> None:
-        with self._lock:
-            self._holders.remove(threading.get_ident())
-            if not self._holders:
-                self._limit.restore_original_limits()
-
-    def forget_other_threads(self) -> None:
-        """They do not exist in a forked child, and will never release."""
-        self._lock = threading.Lock()
-        held, self._holders = (
-            self._holders,
-            [h for h in self._holders if h == threading.get_ident()],
-        )
-        if held and not self._holders:
-            self._limit.restore_original_limits()
-
-
-_serial_blas = _SerialBlas()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_serial_blas.forget_other_threads)
 
 
 def thread_count(n_jobs: Any) -> int:
@@ -75,6 +29,11 @@ def thread_count(n_jobs: Any) -> int:
     return int(n_jobs) if int(n_jobs) > 0 else max(joblib.cpu_count() + 1 + int(n_jobs), 1)
 
 
+def _prepare_worker() -> None:
+    limit_this_thread()
+    np.seterr(all="ignore")
+
+
 class Threads:
     """Lives for one call of the public API, since a pool does not survive a fork."""
 
@@ -82,15 +41,17 @@ class Threads:
         self.count = thread_count(n_jobs)
 
     def __enter__(self) -> Self:
-        self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="tensorkg")
-        _serial_blas.acquire()
+        with ExitStack() as stack:
+            stack.enter_context(serial_blas())
+            stack.enter_context(np.errstate(all="ignore"))  # results are checked, not steps
+            self._pool = stack.enter_context(
+                ThreadPoolExecutor(self.count, "tensorkg", initializer=_prepare_worker)
+            )
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
-        try:
-            self._pool.shutdown()
-        finally:
-            _serial_blas.release()
+        self._stack.close()
 
     def map(self, job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """The results in order. The calling thread works too."""
