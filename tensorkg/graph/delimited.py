@@ -14,6 +14,7 @@ import pandas as pd
 from tensorkg.graph.rows import COLUMN_NAMES, Rows, named_columns
 
 _SAMPLE_LINES = 200
+_TITLE_LINES = 20
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _ROLES = [names[0] for names in COLUMN_NAMES]
 # Words that make a first row look like a header. They never make us drop it, only ask.
@@ -140,6 +141,10 @@ class _Table:
         names = self.row(0)
         header = options.header
         recognised = None if header is False else named_columns(names)
+        if header is None and not recognised:
+            below = range(1, min(len(self.lines), _TITLE_LINES))
+            if any(named_columns(self.row(index)) for index in below):
+                self.fail(0, "stands above the header. Skip a title with skip_rows=.")
         if options.columns is not None:
             positions = [self._position(column, names) for column in options.columns]
             by_name = any(isinstance(column, str) for column in options.columns)

@@ -170,8 +170,12 @@ class KnowledgeGraph:
             coords,
             values,
         )
-        graph = replace(graph.subset(~missing), unknown=graph.subset(missing).coords)
-        return graph._tidy(symmetric, "error")
+        stated = graph.subset(~missing)._tidy(symmetric, "error")
+        if not missing.any():
+            return stated
+        # The mirror of a symmetric triple is no longer unknown.
+        cells = np.hstack([stated.coords, graph.subset(missing).coords])
+        return replace(stated, unknown=cells[:, group(cells)[1][len(stated) :]])
 
     def subset(self, which: np.ndarray) -> Self:
         """The triples where `which` is true, over the same vocabulary."""

@@ -1,0 +1,55 @@
+"""Accuracy on public benchmarks. These run when TENSORKG_DATA is set."""
+
+import numpy as np
+import pytest
+
+import tensorkg as tk
+
+
+def valid_mrr(model, data):
+    return tk.evaluate(model, data.valid, known=[data.test]).mrr
+
+
+def fitted(data, *arguments, model=tk.SimplE):
+    return model(*arguments, random_state=0, verbose=False).fit(data.train)
+
+
+def test_sizes_and_labels(benchmark_graph):
+    data = benchmark_graph("wn18rr")
+    assert [len(part) for part in data] == [86_835, 3_034, 3_134]
+    assert data.test.shape == (40_943, 40_943, 11)
+    assert data.train.entities[0] == "00260881"
+    assert tk.evaluate(fitted(data, 2, model=tk.CP), data.test).unseen == 210
+
+
+def test_default_simple_reaches_the_papers_figure_on_wn18(benchmark_graph):
+    data = benchmark_graph("wn18")
+    assert tk.evaluate(fitted(data, 200), data.test, known=[data.valid]).mrr >= 0.942
+
+
+@pytest.mark.parametrize("name", ["wn18", "umls", "kinships"])
+def test_the_default_fit_stops_near_the_best_sweep(benchmark_graph, name):
+    data = benchmark_graph(name)
+    default = valid_mrr(fitted(data, 100), data)
+    for sweeps in (3, 12):
+        assert default > valid_mrr(fitted(data, 100, tk.WeightedALS(max_iter=sweeps)), data) - 0.015
+
+
+@pytest.mark.parametrize("name", ["fb15k-237", "codex-s", "umls"])
+def test_queries_that_never_occur_get_low_scores(benchmark_graph, name):
+    data, rng = benchmark_graph(name), np.random.default_rng(0)
+    model, (n, _, m) = fitted(data), data.train.shape
+    queries = rng.integers(n * m, size=3000)
+    heads, relations = np.divmod(
+        np.setdiff1d(queries, data.train.coords[0] * m + data.train.coords[2]), m
+    )
+    best = model.complete(model.entities_[heads], model.relations_[relations], k=1)["score"]
+    assert (best > np.median(model.score_triples(data.train))).mean() < 0.01
+    result = tk.evaluate(model, data.valid, known=[data.test])
+    assert result.mrr > result.popularity_mrr + 0.05
+
+
+@pytest.mark.parametrize("model", [tk.RESCAL, tk.CP])
+def test_closed_world_models_learn_kinships(benchmark_graph, model):
+    data = benchmark_graph("kinships")
+    assert valid_mrr(fitted(data, 50, model=model), data) > 0.6
