@@ -27,7 +27,7 @@ def rescal_sweep(path, rank):
     import numpy as np
     import scipy.sparse as sp
 
-    np.float = float  # rescal.py predates the removal of this alias
+    np.float = float  # noqa: NPY001  rescal.py predates the removal of this alias
     from rescal import rescal_als
 
     graph, n, m = open_graph(path)

@@ -38,7 +38,7 @@ _HOMES = {
     "read": "graph.reading",
 }
 _MODULES = ["datasets"]
-__all__ = [*_HOMES, *_MODULES]  # noqa: PLE0604
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

@@ -365,7 +365,7 @@ def _as_option(match: re.Match[str]) -> str:
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
     try:
         app(prog_name="tensorkg")
     except OSError as error:

@@ -233,3 +233,17 @@ def test_a_label_keeps_its_type():
         numbers.score_triples([("7", "r", 1)])
     pairs = tk.CP(1).fit([((0, 1), "r", (1, 2))])
     assert pairs.complete((0, 1), "r", include_known=True)["tail"].item() == (1, 2)
+
+
+def test_many_candidates_are_ranked_across_tiles():
+    train, test = (dense.random_graph(seed, 30_000, 1, 300, hubs=True) for seed in (0, 1))
+    model = with_factors(tk.CP, train, 4, small_integers(0))
+    heads, tails, relations = model.factors_
+    true = np.hstack([train.coords, test.coords])
+    ranks = tk.evaluate(model, test, side="tail").ranks[0]
+    best = model.complete(test.coords[0], 0, k=3)["tail"].to_numpy().reshape(-1, 3)
+    for (h, t, _), rank, found in zip(test.coords.T, ranks, best):
+        scores = tails @ (heads[h] * relations[0])
+        assert rank == dense.rank(scores, t, true[1, true[0] == h])
+        scores[train.coords[1, train.coords[0] == h]] = -np.inf
+        assert found.tolist() == np.argsort(-scores, kind="stable")[:3].tolist()

@@ -51,7 +51,7 @@ def tensor_entries(x: Any) -> Entries:
 
 def _unmasked(x: Any) -> Any:
     """A masked cell is an unknown one."""
-    return x.astype(float).filled(np.nan) if np.ma.isMaskedArray(x) else x
+    return np.ma.filled(x.astype(float), np.nan) if np.ma.isMaskedArray(x) else x
 
 
 def _entries(n: int, m: int, coords: np.ndarray, values: np.ndarray) -> Entries:

@@ -11,7 +11,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from tensorkg.graph.rows import COLUMN_NAMES, Rows, named_columns
+from tensorkg.graph.rows import COLUMN_NAMES, Rows, as_rows, named_columns
 
 _SAMPLE_LINES = 200
 _TITLE_LINES = 20
@@ -44,11 +44,11 @@ def parse(text: str, options: TextOptions) -> Rows:
     first_line = len(skipped) + body.count("\n", 0, start) + 1
     body = body[start:]
     if not body or body.isspace():
-        return Rows(*np.empty((3, 0), object), values=None)
+        return as_rows([])
     sep = options.sep or _separator(body)
     table = _Table(body, sep, first_line)
     if not table.lines.size:
-        return Rows(*np.empty((3, 0), object), values=None)
+        return as_rows([])
     positions = table.take_header(options)
     heads, relations, tails = (table.labels(i, role) for i, role in zip(positions[:3], _ROLES))
     return Rows(heads, relations, tails, table.numbers(positions[3]) if positions[3:] else None)
@@ -180,7 +180,7 @@ class _Table:
 
     def _plain_columns(self) -> list[int]:
         """Without a known header, the columns in order. Most rows must fill three or four."""
-        filled = sum(self.columns[i][:_SAMPLE_LINES] != "" for i in self.used)
+        filled = np.sum([self.columns[i][:_SAMPLE_LINES] != "" for i in self.used], axis=0)
         usual = int(np.median(filled) + 0.5)
         if filled[0] < min(usual, 3):
             self.fail(0, "is too short for a triple. If it is a title, skip it with skip_rows=.")

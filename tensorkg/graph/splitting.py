@@ -5,7 +5,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from tensorkg.graph.coords import group
+from tensorkg.graph.coords import RELATION, group
 
 TRAIN, VALID, TEST = 0, 1, 2
 
@@ -13,6 +13,8 @@ TRAIN, VALID, TEST = 0, 1, 2
 def units(coords: np.ndarray, symmetric: np.ndarray, by: str) -> np.ndarray:
     """For each triple, the number of the unit that it moves with."""
     heads, tails, relations = coords
+    if by == "triple" and not symmetric.any():
+        return np.arange(len(heads))
     low, high = np.minimum(heads, tails), np.maximum(heads, tails)
     if by == "pair":
         return group([low, high])[0]
@@ -36,12 +38,11 @@ def assign(
     movable = np.bincount(units[~eligible], minlength=count) == 0
 
     # Each label is anchored in training by a unit that cannot move, or else by its last one.
-    heads, tails, relations = coords
-    labels = group([np.concatenate([heads, tails, relations]), np.repeat([0, 0, 1], len(units))])[0]
+    labels = np.append(coords[:RELATION], coords[RELATION] + np.int64(coords.max(initial=0)) + 1)
     owners = np.tile(units, 3)
-    last = np.zeros(labels.max(initial=-1) + 1, np.int64)
+    last = np.full(labels.max(initial=-1) + 1, -1)
     np.maximum.at(last, labels, np.where(movable[owners], owners, count))
-    anchors = np.zeros(count + 1, bool)
+    anchors = np.zeros(count + 1, bool)  # the extra place takes the labels that need no anchor
     anchors[last] = True
     free = movable & ~anchors[:count]
     if sizes[free].sum() < valid + test:

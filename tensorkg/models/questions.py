@@ -93,7 +93,7 @@ class HeldOut:
 
     def ranks(self, family: Family, facts: np.ndarray, axes: Sequence[int]) -> np.ndarray:
         """Ranks by [filtered or raw, axis, fact]. One with an unknown label is a blind guess."""
-        ranks = np.full((2, len(axes), len(self.inside)), self.blind_rank)
+        ranks = np.full((2, len(axes), self.inside.size), self.blind_rank)
         for i, axis in enumerate(axes):
             ranks[:, i, self.inside] = rank_answers(family, axis, self.triples, facts)
         return ranks

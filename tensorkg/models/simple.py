@@ -21,10 +21,11 @@ class SimplEFactors(NamedTuple):
 
 
 class SimplE(ProductModel):
-    """Scores (h, r, t) as ½ (⟨heads[h], tails[t], relations[r]⟩ + ⟨heads[t], tails[h], inverses[r]⟩).
+    """CP with an inverse for each relation. The model to start with for missing links.
 
-    The model to start with for missing links. It is fitted by `WeightedALS` (the default) or
-    `ALS`, with each direction of a triple as a cell of its own. See `Model` for the arguments.
+    Scores (h, r, t) as ½ ⟨heads[h], tails[t], relations[r]⟩ + ½ ⟨heads[t], tails[h], inverses[r]⟩.
+    It is fitted by `WeightedALS` (the default) or `ALS`, with each direction of a triple as a
+    cell of its own. See `Model` for the arguments.
 
     >>> model = SimplE(random_state=0).fit([("Ada", "knows", "Bo"), ("Bo", "knows", "Cy")])
     >>> model.complete(head="Ada", relation="knows", k=1, include_known=True)["tail"].item()

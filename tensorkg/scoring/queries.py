@@ -33,6 +33,6 @@ class QuerySet:
         return queries[queries >= 0], facts[self.axis][queries >= 0]
 
     def gather(self, queries: np.ndarray, answers: np.ndarray) -> Groups:
-        """Each query's answers, once each."""
+        """Each query's answers, sorted and once each."""
         keys = distinct(queries.astype(np.int64) << 32 | answers)
         return Groups(np.searchsorted(keys >> 32, np.arange(len(self) + 1)), keys & 0xFFFFFFFF)

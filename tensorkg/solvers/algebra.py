@@ -1,5 +1,7 @@
 """Rank×rank algebra, in tensorly's operations and in float64."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tensorkg.checks import NotFiniteError
@@ -8,6 +10,15 @@ from tensorkg.engines.base import Array, Engine, Solve
 
 def gram(engine: Engine, factor: Array) -> Array:
     return engine.map_rows(lambda rows: [rows.T @ rows], [factor])[0]
+
+
+def column_costs(engine: Engine, factors: Sequence[Array], reg: Sequence[float]) -> list[Array]:
+    """Each factor's penalty, summed over its rows. One that has none is costed as the dearest."""
+    return [
+        (weight or max(reg))
+        * engine.map_rows(lambda x: [engine.backend.sum(x * x, 0)], [factor])[0]
+        for weight, factor in zip(reg, factors)
+    ]
 
 
 def identity(engine: Engine, like: Array) -> Array:

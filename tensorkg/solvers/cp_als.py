@@ -5,7 +5,7 @@ from itertools import islice
 
 from tensorkg.engines.base import Array, Cells, Engine, Tensor
 from tensorkg.graph.coords import OTHER_AXES
-from tensorkg.solvers.algebra import gram, least_squares, reciprocal
+from tensorkg.solvers.algebra import column_costs, gram, least_squares, reciprocal
 from tensorkg.solvers.sweeps import WARM_UP, Sweep, closed_world_sweep
 
 
@@ -40,10 +40,7 @@ def _sweeps(
 
 def _balance(engine: Engine, factors: Sequence[Array], reg: Sequence[float]) -> Sequence[Array]:
     """Rescale each component's three columns to share its penalty. No score changes."""
-    costs = [
-        (weight or max(reg)) * engine.map_rows(lambda x: [engine.backend.sum(x * x, 0)], [f])[0]
-        for weight, f in zip(reg, factors)
-    ]
+    costs = column_costs(engine, factors, reg)
     mean = (costs[0] * costs[1] * costs[2]) ** (1 / 3)
     for factor, cost in zip(factors, costs):
         factor *= engine.array((mean * reciprocal(cost)) ** 0.5)

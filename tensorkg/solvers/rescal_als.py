@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tensorkg.engines.base import Array, Cells, Engine, Slices
-from tensorkg.solvers.algebra import gram, least_squares, reciprocal, spectrum
+from tensorkg.solvers.algebra import column_costs, gram, least_squares, reciprocal, spectrum
 from tensorkg.solvers.sweeps import WARM_UP, Sweep, closed_world_sweep, noise
 
 _HALVINGS = 6
@@ -23,7 +23,7 @@ def rescal_als(
     tensor = engine.slices(cells, start[0].shape[1])
     if warm_up:
         *_, last = islice(_Fit(engine, tensor, (0, 0)).sweeps(*start), WARM_UP)
-        start = [_balance(engine, *last.factors, reg=reg)]
+        start = [_balance(engine, last.factors, reg)]
     return _Fit(engine, tensor, reg).sweeps(*start)
 
 
@@ -96,10 +96,7 @@ def _midpoint(proposal: Array, entities: Array) -> list[Array]:
     return [rows, rows.T @ rows]
 
 
-def _balance(engine: Engine, entities: Array, cores: Array, reg: Sequence[float]) -> Array:
+def _balance(engine: Engine, factors: Sequence[Array], reg: Sequence[float]) -> Array:
     """c·A, for the c at which (c·A, R / c²) has the least penalty. No score changes."""
-    costs = [
-        (weight or max(reg)) * float(engine.map_rows(lambda x: [engine.backend.sum(x * x)], [f])[0])
-        for weight, f in zip(reg, (entities, cores))
-    ]
-    return entities * (2 * costs[1] / costs[0]) ** (1 / 6) if all(costs) else entities
+    a, r = (float(engine.backend.sum(cost)) for cost in column_costs(engine, factors, reg))
+    return factors[0] * (2 * r / a) ** (1 / 6) if a and r else factors[0]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensorkg.engines.base import Array, Engine
 import numpy as np
+
+from tensorkg.engines.base import Array, Engine
 
 
 class Sweep(NamedTuple):

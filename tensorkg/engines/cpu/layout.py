@@ -29,18 +29,19 @@ def sort_into_rows(
     """Row pointers, and the order that sorts cells by row. Ties stay as they are in `order`."""
     pointers = np.zeros(size + 1, np.int64)
     np.cumsum(np.bincount(rows, minlength=size), out=pointers[1:])
+    keys = np.array(rows if order is None else rows[order], np.int32)
     if order is None:
         order = np.arange(len(rows), dtype=np.int32 if len(rows) < 2**31 else np.int64)
     result = np.empty_like(order)
-    _place(np.array(rows, np.int32), order, pointers[:-1].copy(), result)
+    _place(keys, order, pointers[:-1].copy(), result)
     return pointers, result
 
 
 @kernel
-def _place(rows: np.ndarray, order: np.ndarray, free: np.ndarray, out: np.ndarray) -> None:
-    for cell in order:
-        out[free[rows[cell]]] = cell
-        free[rows[cell]] += 1
+def _place(keys: np.ndarray, order: np.ndarray, free: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(keys)):
+        out[free[keys[i]]] = order[i]
+        free[keys[i]] += 1
 
 
 def runs(*columns: np.ndarray) -> np.ndarray:

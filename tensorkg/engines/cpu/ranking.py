@@ -1,11 +1,11 @@
-"""Ranks and best answers, from one matrix product per block of queries.
+"""Ranks and best answers, from matrix products taken a cache-sized tile at a time.
 
 BLAS rounds a score differently depending on where it stands in the product. So ranks let
-scores within a tolerance tie, and top-k uses the product only to find its contenders.
+scores within the rounding error tie, and top-k uses the product only to find its contenders.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,78 +16,99 @@ from tensorkg.engines.cpu.layout import Span, even_blocks
 from tensorkg.engines.cpu.scores import dot
 from tensorkg.engines.cpu.threads import Threads
 
-_BLOCK_SCORES = 2**23
+_TILE_SCORES = 2**19
+_BLOCK_NUMBERS = 2**22  # in a block's query vectors
 _FEW_QUERIES = 32
 
 
+class _Candidates:
+    """The candidates' matrices, and their products with a number of queries."""
+
+    def __init__(self, parts: Sequence[np.ndarray], count: int) -> None:
+        # One wide product beats a sum of narrow ones, once it has paid for the copy.
+        joined = len(parts) > 1 and count > _FEW_QUERIES
+        self.parts = (np.hstack(parts),) if joined else tuple(parts)
+        self.width = sum(part.shape[1] for part in parts)
+        self.eps = float(np.finfo(parts[0].dtype).eps)
+        self._longest = math.sqrt(sum(map(_largest_square, self.parts)))
+        size = min(max(count // 8, 2 * _FEW_QUERIES), 512, _BLOCK_NUMBERS // self.width + 1)
+        self.blocks = even_blocks(0, count, size)
+
+    def bounds(self, vectors: np.ndarray) -> np.ndarray:
+        """How large each query's scores can be. It is an error if they may not be finite."""
+        bounds = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)) * self._longest
+        require_finite_model(bounds.astype(vectors.dtype))
+        return bounds
+
+    def tiles(self, vectors: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+        """The scores of each range of candidates, in one reused array, and where it starts."""
+        first, *others = zip(np.hsplit(vectors, len(self.parts)), self.parts)
+        step = min(_TILE_SCORES // len(vectors), len(first[1]))
+        buffer = np.empty(len(vectors) * step, vectors.dtype)
+        for start, stop in even_blocks(0, len(first[1]), max(step, 1)):
+            scores = buffer[: len(vectors) * (stop - start)].reshape(len(vectors), -1)
+            np.matmul(first[0], first[1][start:stop].T, out=scores)
+            for piece, part in others:
+                scores += piece @ part[start:stop].T
+            yield scores, start
+
+
 def ranks(
-    queries: Queries,
-    candidates: Sequence[np.ndarray],
-    answers: Groups,
-    known: Groups,
-    threads: Threads,
+    queries: Queries, parts: Sequence[np.ndarray], answers: Groups, known: Groups, threads: Threads
 ) -> np.ndarray:
-    (matrix,) = _side_by_side(candidates)
-    longest = _longest_row((matrix,))
-    tolerance = 2 * math.sqrt(matrix.shape[1]) * float(np.finfo(matrix.dtype).eps)
-    result = np.empty((2, len(answers.members)))
+    candidates = _Candidates(parts, len(answers.pointers) - 1)
+    tolerance = (candidates.width + 2) * candidates.eps / 2  # the most that a dot product errs
+    bands = np.empty((len(answers.members), 2), parts[0].dtype)
+    halves = np.zeros((2, len(answers.members)), np.int64)
 
     def rank_block(span: Span) -> None:
-        vectors, _, scores = _scores(queries, span, (matrix,), longest)
-        _rank_answers(scores, vectors, matrix, tolerance, span[0], *answers, *known, result)
+        vectors = queries(slice(*span))
+        candidates.bounds(vectors)
+        pointers, cursors = answers.pointers[span[0] : span[1] + 1], _cursors(known, span)
+        _find_bands(vectors, candidates.parts, tolerance, pointers, answers.members, bands)
+        for scores, start in candidates.tiles(vectors):
+            _count_rivals(scores, start, pointers, bands, cursors, known.members, halves)
 
-    threads.map(rank_block, _blocks(len(answers.pointers) - 1, (matrix,)))
-    return result
+    threads.map(rank_block, candidates.blocks)
+    everyone, true = halves
+    return 1 + np.array([everyone - true, everyone - 1]) / 2  # an answer ties with itself
 
 
 def top_k(
-    queries: Queries, candidates: Sequence[np.ndarray], excluded: Groups, k: int, threads: Threads
+    queries: Queries, parts: Sequence[np.ndarray], excluded: Groups, k: int, threads: Threads
 ) -> tuple[np.ndarray, np.ndarray]:
-    count = len(excluded.pointers) - 1
-    parts = tuple(candidates) if count < _FEW_QUERIES else _side_by_side(candidates)
-    longest = _longest_row(parts)
+    count, part_width = len(excluded.pointers) - 1, parts[0].shape[1]
+    candidates = _Candidates(parts, count)
     best = np.full((count, k), -1, np.int64)
     best_scores = np.full((count, k), -np.inf, parts[0].dtype)
 
     def search_block(span: Span) -> None:
-        vectors, bounds, scores = _scores(queries, span, parts, longest)
-        margins = bounds * (vectors.shape[1] * np.finfo(vectors.dtype).eps)
+        vectors, cursors = queries(slice(*span)), _cursors(excluded, span)
+        margins = candidates.bounds(vectors) * candidates.width * candidates.eps
         ids, values = best[slice(*span)], best_scores[slice(*span)]
-        width = candidates[0].shape[1]
-        _keep_best(scores, vectors, parts, width, margins, span[0], *excluded, ids, values)
+        for scores, start in candidates.tiles(vectors):
+            _strike_out(scores, start, cursors, excluded.members)
+            _keep_best(scores, start, vectors, candidates.parts, part_width, margins, ids, values)
         order = np.lexsort((ids, -values))
         ids[:], values[:] = (np.take_along_axis(x, order, 1) for x in (ids, values))
 
-    threads.map(search_block, _blocks(count, parts))
+    threads.map(search_block, candidates.blocks)
     return best, best_scores
 
 
-def _side_by_side(parts: Sequence[np.ndarray]) -> tuple[np.ndarray]:
-    return (parts[0] if len(parts) == 1 else np.hstack(parts),)
+def _cursors(groups: Groups, span: Span) -> np.ndarray:
+    """For each query, the range of its sorted members that no tile has reached yet."""
+    start, stop = span
+    return np.column_stack([groups.pointers[start:stop], groups.pointers[start + 1 : stop + 1]])
 
 
-def _blocks(count: int, parts: tuple[np.ndarray, ...]) -> list[Span]:
-    """Blocks of queries: many per pass over the candidates, but with few scores held at once."""
-    widest = max(len(parts[0]), sum(part.shape[1] for part in parts))
-    return even_blocks(0, count, int(np.clip(_BLOCK_SCORES // widest, _FEW_QUERIES, 384)))
-
-
-def _longest_row(parts: tuple[np.ndarray, ...]) -> float:
-    return math.sqrt(sum(map(_largest_square, parts)))
-
-
-def _scores(
-    queries: Queries, span: Span, parts: tuple[np.ndarray, ...], longest: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A block's query vectors, a bound on the size of each one's scores, and the scores."""
-    vectors = queries(slice(*span))
-    bounds = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)) * longest
-    require_finite_model(bounds.astype(vectors.dtype))
-    products = (piece @ part.T for piece, part in zip(np.hsplit(vectors, len(parts)), parts))
-    scores = next(products)
-    for product in products:
-        scores += product
-    return vectors, bounds, scores
+@kernel
+def _advance(cursor: np.ndarray, members: np.ndarray, end: int) -> tuple[int, int]:
+    """Move the cursor past the members below `end`, and give their range."""
+    start = cursor[0]
+    while cursor[0] < cursor[1] and members[cursor[0]] < end:
+        cursor[0] += 1
+    return start, cursor[0]
 
 
 @kernel
@@ -104,66 +125,87 @@ def _largest_square(matrix: np.ndarray) -> float:
 
 
 @kernel
-def _rank_answers(
-    scores: np.ndarray,
+def _find_bands(
     vectors: np.ndarray,
-    candidates: np.ndarray,
+    parts: tuple[np.ndarray, ...],
     tolerance: float,
-    first: int,
-    answer_pointers: np.ndarray,
+    pointers: np.ndarray,
     answers: np.ndarray,
-    known_pointers: np.ndarray,
-    known: np.ndarray,
-    out: np.ndarray,
+    bands: np.ndarray,
 ) -> None:
+    """The lowest and highest score that tie with each answer's."""
+    for i in range(len(vectors)):
+        for j in range(pointers[i], pointers[i + 1]):
+            score, size, done = 0.0, 0.0, 0
+            for part in parts:
+                row, piece = part[answers[j]], vectors[i, done:]
+                for c in range(len(row)):
+                    term = np.float64(piece[c]) * row[c]
+                    score += term
+                    size += abs(term)
+                done += len(row)
+            # Products that underflow lose more than their share.
+            slack = tolerance * size + done * np.finfo(bands.dtype).tiny
+            bands[j, 0], bands[j, 1] = score - slack, score + slack
+
+
+@kernel
+def _count_rivals(
+    scores: np.ndarray,
+    start: int,
+    pointers: np.ndarray,
+    bands: np.ndarray,
+    cursors: np.ndarray,
+    known: np.ndarray,
+    halves: np.ndarray,
+) -> None:
+    """Add 2 for a better score and 1 for a tied one: of everyone, and of the true answers."""
     for i in range(len(scores)):
-        row, query = scores[i], first + i
-        for j in range(answer_pointers[query], answer_pointers[query + 1]):
-            answer, size = answers[j], 0.0
-            for c in range(vectors.shape[1]):
-                size += abs(vectors[i, c] * candidates[answer, c])
-            low = row.dtype.type(row[answer] - tolerance * size)
-            high = row.dtype.type(row[answer] + tolerance * size)
-            # A better rival counts twice and a tied one once. The answer ties with itself.
-            halves = np.uint32(0)
+        row = scores[i]
+        first, last = _advance(cursors[i], known, start + len(row))
+        for j in range(pointers[i], pointers[i + 1]):
+            low, high, count = bands[j, 0], bands[j, 1], np.uint32(0)
             for c in range(len(row)):
-                halves = np.uint32(halves + np.uint32(row[c] > high) + np.uint32(row[c] >= low))
-            true_halves = 0
-            for c in range(known_pointers[query], known_pointers[query + 1]):
-                true_halves += int(row[known[c]] > high) + int(row[known[c]] >= low)
-            out[0, j] = 1 + (halves - true_halves) / 2
-            out[1, j] = 1 + (halves - 1) / 2
+                count = np.uint32(count + np.uint32(row[c] > high) + np.uint32(row[c] >= low))
+            halves[0, j] += count
+            for c in range(first, last):
+                halves[1, j] += int(row[known[c] - start] > high) + int(
+                    row[known[c] - start] >= low
+                )
+
+
+@kernel
+def _strike_out(scores: np.ndarray, start: int, cursors: np.ndarray, excluded: np.ndarray) -> None:
+    for i in range(len(scores)):
+        first, last = _advance(cursors[i], excluded, start + scores.shape[1])
+        for j in range(first, last):
+            scores[i, excluded[j] - start] = -np.inf
 
 
 @kernel
 def _keep_best(
     scores: np.ndarray,
+    start: int,
     vectors: np.ndarray,
     parts: tuple[np.ndarray, ...],
     width: int,
     margins: np.ndarray,
-    first: int,
-    excluded_pointers: np.ndarray,
-    excluded: np.ndarray,
     ids: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    """Fill each query's heap. A contender is scored again, the same way in any batch."""
+    """Update each query's heap. A contender is scored again, the same way in any batch."""
     for i in range(len(scores)):
-        row = scores[i]
-        for j in range(excluded_pointers[first + i], excluded_pointers[first + i + 1]):
-            row[excluded[j]] = -np.inf
-        bar = row.dtype.type(-np.inf)
-        for start in range(0, len(row), 128):
-            stretch, contenders = row[start : start + 128], np.int32(0)
+        bar = scores.dtype.type(values[i, 0] - margins[i])
+        for first in range(0, scores.shape[1], 128):
+            stretch, contenders = scores[i][first : first + 128], np.int32(0)
             for c in range(len(stretch)):
                 contenders = np.int32(contenders + (stretch[c] > bar))
             for c in range(len(stretch) if contenders else 0):
                 if stretch[c] > bar:
-                    score = _score_again(vectors[i], parts, width, start + c)
+                    score = _score_again(vectors[i], parts, width, start + first + c)
                     if score > values[i, 0]:
-                        _replace_worst(ids[i], values[i], start + c, score)
-                        bar = row.dtype.type(values[i, 0] - margins[i])
+                        _replace_worst(ids[i], values[i], start + first + c, score)
+                        bar = scores.dtype.type(values[i, 0] - margins[i])
 
 
 @kernel

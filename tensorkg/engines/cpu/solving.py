@@ -5,7 +5,7 @@ import numpy as np
 from tensorkg.engines.base import Solve, Solved
 from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.gather import gather_add
-from tensorkg.engines.cpu.layout import Rows, Span, balanced_blocks, empty
+from tensorkg.engines.cpu.layout import Rows, Span, balanced_blocks, empty, sort_into_rows
 from tensorkg.engines.cpu.threads import Threads
 
 _PIECE = 2048
@@ -13,7 +13,7 @@ _PIECE = 2048
 
 def tile_rows(rank: int) -> int:
     """Rows per matrix product: few enough for the cache, and for BLAS to skip its packing."""
-    return int(np.clip(1_000_000 // rank**2, 96, 512)) if rank <= 100 else 256
+    return int(np.clip(1_000_000 // rank**2, 96, 1024)) if rank <= 100 else 256
 
 
 class RowSolver:
@@ -33,9 +33,10 @@ class RowSolver:
             pieces = np.arange(len(cuts) - 1, dtype=np.int32)
             ones = np.ones(len(pieces), rows.weights.dtype)
             rows = Rows(np.searchsorted(cuts, rows.pointers), (pieces,), ones)
-        self._rows = rows
         self._blocks = balanced_blocks((np.diff(rows.pointers) + 4 + rank / 4) * max(rank, 32))
         self._tile = tile_rows(rank)
+        firsts = [first for block in self._blocks for first in range(*block, self._tile)]
+        self._rows, self._visits = _by_length(rows, np.sort(firsts))
 
     def solve(self, partners: tuple[np.ndarray, ...], rule: Solve, out: np.ndarray) -> Solved:
         rank = out.shape[1]
@@ -47,8 +48,9 @@ class RowSolver:
         def solve_block(span: Span) -> tuple[np.ndarray, float]:
             gram = np.zeros((rank, rank))
             inner = _solve_rows(
-                *self._rows, partners, *span, self._tile, matrices, negligible, out, gram
-            )
+                *self._rows, self._visits, partners,
+                *span, self._tile, matrices, negligible, out, gram,
+            )  # fmt: skip
             return gram, inner
 
         return Solved(out, *self._threads.add_up(solve_block, self._blocks))
@@ -60,6 +62,21 @@ class RowSolver:
             self._piece_blocks,
         )
         return sums
+
+
+def _by_length(rows: Rows, firsts: np.ndarray) -> tuple[Rows, np.ndarray]:
+    """The rows of each tile from short to long, and which row each one was.
+
+    Rows are mostly a few cells long, so it pays that the processor can predict where one ends.
+    """
+    lengths = np.diff(rows.pointers)
+    tiles = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(lengths)))
+    visits = sort_into_rows(tiles, len(firsts), sort_into_rows(lengths.clip(max=31), 32)[1])[1]
+    pointers = np.append(0, np.cumsum(lengths[visits]))
+    cells = np.repeat(rows.pointers[visits] - pointers[:-1], lengths[visits])
+    cells += np.arange(len(cells))
+    indices = tuple(index[cells] for index in rows.indices)
+    return Rows(pointers, indices, rows.weights[cells]), visits
 
 
 @kernel
@@ -89,6 +106,7 @@ def _solve_rows(
     pointers: np.ndarray,
     indices: tuple[np.ndarray, ...],
     weights: np.ndarray,
+    visits: np.ndarray,
     partners: tuple[np.ndarray, ...],
     start: int,
     stop: int,
@@ -106,7 +124,10 @@ def _solve_rows(
     for first in range(start, stop, tile):
         count = min(tile, stop - first)
         side, solution = sides[:count], out[first : first + count]
-        gather_rows(pointers, indices, weights, partners, first, side)
+        side.fill(0)
+        for i in range(first, first + count):
+            row = side[visits[i] - first]
+            gather_add(row, weights, pointers[i], pointers[i + 1], partners, indices)
         product = side
         for i in range(len(matrices)):
             target = solution if i == len(matrices) - 1 else between[i % 2][:count]

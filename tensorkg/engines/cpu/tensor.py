@@ -25,13 +25,13 @@ class CpuTensor:
         self.squared_norm = float(cells.weights @ cells.values**2)
         self._cells, self._rank, self._dtype, self._threads = cells, rank, dtype, threads
 
-        # Each stable sort refines the last. So the layout is the same for any order of the
-        # cells, and a head's or a relation's cells stand query by query.
-        self._sorted: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        order = None
-        for axis in (TAIL, RELATION, HEAD, RELATION, TAIL):
-            self._sorted[axis] = sort_into_rows(cells.coords[axis], self.shape[axis], order)
-            order = self._sorted[axis][1]
+        def sort(axis: int, order: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+            return sort_into_rows(cells.coords[axis], self.shape[axis], order)
+
+        # Each stable sort refines the last, so a head's or a relation's cells stand query by
+        # query, and everyone's heads ascend.
+        by_head = sort(HEAD, sort(RELATION, None)[1])
+        self._sorted = [by_head, *threads.map(lambda a: sort(a, by_head[1]), (TAIL, RELATION))]
 
     def solve(self, axis: int, factors: Sequence[np.ndarray], rule: Solve) -> Solved:
         partners = tuple(factors[other] for other in _PARTNERS[axis])
