@@ -114,6 +114,8 @@ BODY = "a,r,b\nb,r,c\nc,r,a\nc,r,d\n"
         ("a,b,c,score\na,r,b,1\n", "line 1 .* looks like a header"),
         ("New York,Los Angeles\nSan Diego,Las Vegas\n", "line 1 .* split at ','"),
         ("a,r,b,1,x\n", "columns="),
+        ("head,relation,tail,score\na,r,b,0.5\n", "'score' holds numbers"),
+        ('a\tr\tb\nb\tr\tc\nc\tr\t"x\ty"\n', "line 3 .*quotes=True"),
         ("a,b,c;r;d\n", "Give sep="),
         ("é,r,b".encode("cp1252"), "encoding="),
         ("a,r,b".encode("utf-16"), "encoding="),
@@ -128,6 +130,9 @@ def test_a_bad_or_ambiguous_file_names_the_cause(read, text, message):
 def test_the_way_out_that_an_error_names_works(read):
     assert read("é,r,b".encode("cp1252"), encoding="cp1252") == [("é", "r", "b", 1)]
     assert read("from,type,to\na,r,b\n", header=False)[0] == ("from", "type", "to", 1)
+    assert read('c\tr\t"x\ty"\n', quotes=True) == [("c", "r", "x\ty", 1)]
+    assert read('"c,r,d\n', quotes=False) == [('"c', "r", "d", 1)]
+    assert read("head,relation,tail,year\na,r,b,1999\n", columns=[0, 1, 2]) == CLEAN[:1]
 
 
 def test_files_that_are_not_delimited_text(read):

@@ -163,8 +163,8 @@ class Engine(Protocol):
         """The filtered (row 0) and raw (row 1) rank of each of each query's answers.
 
         A score is a query's inner product with a row of the candidates, set side by side.
-        `known` holds each query's true answers, sorted and once each, the ranked ones included. Scores that
-        differ by rounding alone tie, and ties get their mean rank.
+        `known` holds each query's true answers, sorted and once each, the ranked ones included.
+        Scores that differ by rounding alone tie, and ties get their mean rank.
         """
 
     def top_k(
@@ -172,5 +172,6 @@ class Engine(Protocol):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each query's k best candidates (-1 where they run out) and their scores.
 
-        `excluded` is sorted within each query. Equal scores are in the candidates' order, however the queries are batched.
+        `excluded` is sorted within each query. Equal scores are in the candidates' order,
+        however the queries are batched.
         """

@@ -35,6 +35,7 @@ class TextOptions:
     header: bool | None = None
     columns: Sequence[str | int] | None = None
     skip_rows: int = 0
+    quotes: bool | None = None
 
 
 def parse(text: str, options: TextOptions) -> Rows:
@@ -46,7 +47,8 @@ def parse(text: str, options: TextOptions) -> Rows:
     if not body or body.isspace():
         return as_rows([])
     sep = options.sep or _separator(body)
-    table = _Table(body, sep, first_line)
+    quotes = _quotes_are_syntax(body, sep) if options.quotes is None else options.quotes
+    table = _Table(body, sep, quotes, first_line)
     if not table.lines.size:
         return as_rows([])
     positions = table.take_header(options)
@@ -88,8 +90,8 @@ def _quotes_are_syntax(text: str, sep: str) -> bool:
 class _Table:
     """The fields of a text, as one array per column, without its empty rows and columns."""
 
-    def __init__(self, text: str, sep: str, first_line: int) -> None:
-        self.sep = sep
+    def __init__(self, text: str, sep: str, quotes: bool, first_line: int) -> None:
+        self.sep, self.quotes = sep, quotes
         self.first_line = first_line
         self.columns = self._split(text)
         empty = [column == "" for column in self.columns]
@@ -103,7 +105,7 @@ class _Table:
         # pandas pads a row that is shorter than the first, and refuses a longer one. So the
         # table is made as wide as the widest row that it has met.
         width = text.partition("\n")[0].count(self.sep) + 1
-        quoting = csv.QUOTE_MINIMAL if _quotes_are_syntax(text, self.sep) else csv.QUOTE_NONE
+        quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
         while True:
             try:
                 frame = pd.read_csv(
@@ -122,7 +124,10 @@ class _Table:
                     continue
                 if unclosed := re.search(r"string starting at row (\d+)", str(error)):
                     line = self.first_line + int(unclosed[1]) - 1
-                    raise ValueError(f"line {line} opens a quote that never closes.") from None
+                    raise ValueError(
+                        f"line {line} opens a quote that never closes. "
+                        "If quotes are part of the labels, give quotes=False."
+                    ) from None
                 raise
             fields = (frame[name].to_numpy()[1:] for name in frame)
             return [np.fromiter(map(str.strip, field), object, len(field)) for field in fields]
@@ -134,6 +139,8 @@ class _Table:
         above = self.lines[index]
         breaks = sum(field.count("\n") for column in self.raw for field in column[:above])
         shown = self.sep.join(self.row(index)).strip(self.sep)
+        if not self.quotes and '"' in shown:
+            problem += " Its quotes count as text. If they enclose fields, give quotes=True."
         raise ValueError(f"line {self.first_line + above + breaks} ({shown!r:.80}) {problem}")
 
     def take_header(self, options: TextOptions) -> list[int]:
@@ -153,6 +160,8 @@ class _Table:
             positions = recognised or self._plain_columns()
         if header or recognised:
             self._drop_header(names, positions, check_width=options.columns is None)
+            if options.columns is None and len(positions) == 3:
+                self._refuse_unnamed_values(names, positions)
         elif header is None and self._may_be_header(positions):
             self.fail(
                 0,
@@ -169,6 +178,15 @@ class _Table:
         repeats = np.logical_and.reduce([self.columns[i] == names[i] for i in positions])
         self.lines = self.lines[~repeats]
         self.columns = [column[~repeats] for column in self.columns]
+
+    def _refuse_unnamed_values(self, names: list[str], positions: list[int]) -> None:
+        """Numbers after the triple may be its value, or a year. Only the user knows."""
+        for i in range(max(positions) + 1, len(names)):
+            if self.lines.size and np.isfinite(self._floats(self.columns[i])).all():
+                raise ValueError(
+                    f"the column {names[i]!r} holds numbers. Give columns= with it, as the "
+                    "values to fit, or without it, to leave it out."
+                )
 
     def _position(self, column: str | int, names: list[str]) -> int:
         folded = [name.casefold() for name in names]

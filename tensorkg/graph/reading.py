@@ -31,6 +31,7 @@ def read(
     sep: str | None = None,
     header: bool | None = None,
     skip_rows: int = 0,
+    quotes: bool | None = None,
     encoding: str = "utf-8",
     entities: Labels | None = None,
     relations: Labels | None = None,
@@ -44,6 +45,8 @@ def read(
         sep: The character between fields. By default the tab, semicolon, comma, bar or space.
         header: Whether the first row holds names. By default, if they are the usual ones.
         skip_rows: How many lines stand above the table.
+        quotes: Whether double quotes enclose fields. By default they do, except between tabs
+            where some label lacks them.
         encoding: The text's encoding, which is never guessed.
         entities, relations, symmetric, duplicates: As in `KnowledgeGraph.from_triples`.
     """
@@ -51,9 +54,11 @@ def read(
         raise ValueError(f"columns= takes head, relation, tail and perhaps value, not {columns!r}.")
     if sep is not None and len(sep) != 1:
         raise ValueError(f"sep= takes one character, not {sep!r}.")
-    if header is not None and not isinstance(header, bool):
-        raise ValueError(f"header= takes True, False or None, not {header!r}.")
-    options = delimited.TextOptions(sep, header, columns, whole_number("skip_rows", skip_rows, 0))
+    for name, choice in (("header", header), ("quotes", quotes)):
+        if choice is not None and not isinstance(choice, bool):
+            raise ValueError(f"{name}= takes True, False or None, not {choice!r}.")
+    skip_rows = whole_number("skip_rows", skip_rows, least=0)
+    options = delimited.TextOptions(sep, header, columns, skip_rows, quotes)
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
         raise ValueError("There are no files to read.")
@@ -83,7 +88,7 @@ def read_rows(path: FilePath, options: delimited.TextOptions, encoding: str = "u
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}.") from None
     if "\0" in text:
-        raise ValueError(not_text)
+        raise ValueError(f"{not_text} If that is right, remove its NUL characters.")
     try:
         return delimited.parse(text, options)
     except ValueError as error:

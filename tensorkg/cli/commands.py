@@ -1,29 +1,19 @@
-"""The `tensorkg` command: a thin layer over the library.
-
-Results go to standard output, and progress to standard error. The library loads on first use,
-so `--help` answers at once.
-"""
+"""The commands. Each parses its arguments, calls the library and prints the result."""
 
 import json
-import re
-import sys
-import warnings
 from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import tensorkg as tk
+from tensorkg.cli.inputs import Reader, load_with_text_labels, reads_graphs
+from tensorkg.cli.output import note, print_table, size_of
 from tensorkg.files import check_writable, replacing
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from tensorkg.models.base import Model
 
 app = typer.Typer(
     help="Factorize knowledge graphs and predict their missing links.",
@@ -39,18 +29,7 @@ Known = Annotated[list[Path] | None, Option(help="More true triples to leave out
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option(help="Threads. By default, every core.")]
-Symmetric = Annotated[list[str] | None, Option(help="A relation that holds both ways. May repeat.")]
-Columns = Annotated[
-    str | None, Option(help="Head,relation,tail[,value], by name or by position from 0.")
-]
-Sep = Annotated[str | None, Option(help=r"The field separator. \t is a tab.")]
-Header = Annotated[bool | None, Option(help="Whether the first row holds column names.")]
-SkipRows = Annotated[int, Option(help="Lines above the table.")]
-Encoding = Annotated[str, Option(help="The text's encoding.")]
-Duplicates = Annotated[str, Option(help="For a triple with several values: mean, sum or max.")]
 
-# The library's messages name keywords. Here the user needs the option.
-_KEYWORD = re.compile(r"\b(columns|sep|header|skip_rows|encoding|duplicates|known|dtype)=(\w*)")
 _DEMO_QUESTIONS = [
     ("Marie Curie", "lived in"),
     ("Emmy Noether", "field of work"),
@@ -77,9 +56,9 @@ def _options(
 def demo() -> None:
     """Fit a small graph of scientists, and predict facts that it lacks."""
     graph = tk.datasets.demo()
-    print(f"A graph of {_size(graph)}, such as:\n")
+    print(f"A graph of {size_of(graph)}, such as:\n")
     print(graph.to_frame().iloc[:6, :3].to_string(index=False), flush=True)
-    _note("\nFitting SimplE. The first run also compiles the kernels, which takes some seconds.")
+    note("\nFitting SimplE. The first run also compiles the kernels, which takes some seconds.")
     model = tk.SimplE(rank=16, random_state=0, verbose=False).fit(graph)
     print("\nIts best answers to three questions that the graph leaves open:")
     for head, relation in _DEMO_QUESTIONS:
@@ -90,16 +69,11 @@ def demo() -> None:
 
 
 @app.command()
+@reads_graphs
 def info(
-    context: typer.Context,
+    read: Reader,
     files: Annotated[list[Path], Argument(help="Files of triples, or one model file.")],
     as_json: Json = False,
-    columns: Columns = None,
-    sep: Sep = None,
-    header: Header = None,
-    skip_rows: SkipRows = 0,
-    encoding: Encoding = "utf-8",
-    duplicates: Duplicates = "error",
 ) -> None:
     """Describe a graph or a saved model."""
     from zipfile import is_zipfile
@@ -121,14 +95,14 @@ def info(
             json.dumps(summary) if as_json else "\n".join(f"{k:<13}{v}" for k, v in summary.items())
         )
         return
-    graph = _read(context, files)
+    graph = read(files)
     frame = graph.to_frame()
     counts = frame["relation"].value_counts()
     if as_json:
         sizes = {"triples": len(graph), "entities": graph.shape[0], "relations": graph.shape[2]}
         print(json.dumps({**sizes, "triples_by_relation": counts.to_dict()}))
         return
-    print(_size(graph))
+    print(size_of(graph))
     if len(graph):
         print(f"Values from {graph.values.min():g} to {graph.values.max():g}")
         print(f"\nFirst triples:\n{frame.head().to_string(index=False)}")
@@ -137,8 +111,9 @@ def info(
 
 
 @app.command()
+@reads_graphs
 def split(
-    context: typer.Context,
+    read: Reader,
     files: Files,
     output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")],
     valid: Annotated[float, Option(help="A share below 1, or a count.")] = 0.05,
@@ -147,15 +122,8 @@ def split(
     by: Annotated[
         str, Option(help="triple, or pair to keep two entities' links together.")
     ] = "triple",
-    symmetric: Symmetric = None,
     seed: Seed = 0,
     force: Annotated[bool, Option("--force", help="Replace an earlier split.")] = False,
-    columns: Columns = None,
-    sep: Sep = None,
-    header: Header = None,
-    skip_rows: SkipRows = 0,
-    encoding: Encoding = "utf-8",
-    duplicates: Duplicates = "error",
 ) -> None:
     """Write train.tsv, valid.tsv and test.tsv. Training keeps every label."""
     from tensorkg.graph.reading import write_tsv
@@ -167,7 +135,7 @@ def split(
         if not force:
             raise ValueError(f"{path} exists. Choose another folder, or replace it with --force.")
     valid, test = (int(size) if size.is_integer() else size for size in (valid, test))
-    parts = _read(context, files).split(valid, test, relation or None, by, seed)
+    parts = read(files).split(valid, test, relation or None, by, seed)
     output.mkdir(parents=True, exist_ok=True)
     with ExitStack() as drafts:  # no file is replaced until all are written
         for part, path in zip(parts, paths):
@@ -177,8 +145,9 @@ def split(
 
 
 @app.command()
+@reads_graphs
 def fit(
-    context: typer.Context,
+    read: Reader,
     files: Files,
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
     model: Annotated[str, Option(help="simple, cp or rescal.")] = "simple",
@@ -200,13 +169,6 @@ def fit(
     n_jobs: Jobs = None,
     facts: Annotated[bool, Option(help="Whether the model file holds the triples.")] = True,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
-    symmetric: Symmetric = None,
-    columns: Columns = None,
-    sep: Sep = None,
-    header: Header = None,
-    skip_rows: SkipRows = 0,
-    encoding: Encoding = "utf-8",
-    duplicates: Duplicates = "error",
 ) -> None:
     """Fit a model to a graph, and save it."""
     from zipfile import is_zipfile
@@ -223,8 +185,9 @@ def fit(
     solver_class = (
         _named("--solver", solver, model_class.solvers) if solver else model_class.solvers[0]
     )
-    names = ("reg", "max_iter", "tol", "unobserved", "background", "penalty")
-    settings = {name: context.params[name] for name in names if context.params[name] is not None}
+    given: dict[str, Any] = {"reg": reg, "max_iter": max_iter, "tol": tol}
+    given |= {"unobserved": unobserved, "background": background, "penalty": penalty}
+    settings = {name: value for name, value in given.items() if value is not None}
     for name in sorted(settings.keys() - {field.name for field in fields(solver_class)}):
         raise ValueError(f"{solver_class.__name__} has no --{name}. Use --solver weighted-als.")
     estimator = model_class(
@@ -235,20 +198,23 @@ def fit(
         random_state=seed,
         verbose=False if quiet else None,
     )
-    graph, held = _read(context, files), _read(context, [valid]) if valid else None
+    graph, held = read(files), read([valid]) if valid else None
     began = perf_counter()
     estimator.fit(graph, held)
     seconds = perf_counter() - began
     estimator.save(output, facts=facts)
     if not quiet:
         sweeps = len(estimator.history_)
-        _note(f"Fitted {model_class.__name__} to {_size(graph)}: {sweeps} sweeps, {seconds:.1f} s.")
-        _note(f"Saved {output}")
+        note(
+            f"Fitted {model_class.__name__} to {size_of(graph)}: {sweeps} sweeps, {seconds:.1f} s."
+        )
+        note(f"Saved {output}")
 
 
 @app.command()
+@reads_graphs
 def evaluate(
-    context: typer.Context,
+    read: Reader,
     model: ModelFile,
     test: Annotated[Path, Argument(help="The held-out triples.")],
     known: Known = None,
@@ -257,25 +223,20 @@ def evaluate(
     by_relation: Annotated[bool, Option("--by-relation", help="A row per relation.")] = False,
     as_json: Json = False,
     n_jobs: Jobs = None,
-    columns: Columns = None,
-    sep: Sep = None,
-    header: Header = None,
-    skip_rows: SkipRows = 0,
-    encoding: Encoding = "utf-8",
-    duplicates: Duplicates = "error",
 ) -> None:
     """Rank held-out triples, and print the filtered MRR and Hits@k."""
-    fitted, others = _load(model, n_jobs), [_read(context, [path]) for path in known or ()]
-    result = tk.evaluate(fitted, _read(context, [test]), others, relation or None, side)
+    fitted, others = load_with_text_labels(model, n_jobs), [read([path]) for path in known or ()]
+    result = tk.evaluate(fitted, read([test]), others, relation or None, side)
     if by_relation:
-        _print_table(result.by_relation().reset_index(), as_json)
+        print_table(result.by_relation().reset_index(), as_json)
     else:
         print(json.dumps(result.to_dict()) if as_json else result)
 
 
 @app.command()
+@reads_graphs
 def complete(
-    context: typer.Context,
+    read: Reader,
     model: ModelFile,
     head: Annotated[str | None, Option(help="Give any two of head, relation and tail.")] = None,
     relation: str | None = None,
@@ -286,49 +247,13 @@ def complete(
     known: Known = None,
     as_json: Json = False,
     n_jobs: Jobs = None,
-    columns: Columns = None,
-    sep: Sep = None,
-    header: Header = None,
-    skip_rows: SkipRows = 0,
-    encoding: Encoding = "utf-8",
-    duplicates: Duplicates = "error",
 ) -> None:
     """List the best new answers to a query."""
-    others = [_read(context, [path]) for path in known or ()]
-    answers = _load(model, n_jobs).complete(
+    others = [read([path]) for path in known or ()]
+    answers = load_with_text_labels(model, n_jobs).complete(
         head, relation, tail, k, candidate or None, include_known=include_known, known=others
     )
-    _print_table(answers, as_json)
-
-
-def _read(context: typer.Context, files: list[Path]) -> "tk.KnowledgeGraph":
-    """The files as one graph, by the command's reading options."""
-    given = context.params
-    columns = given["columns"] and given["columns"].split(",")
-    return tk.read(
-        files,
-        columns=columns and [int(name) if name.strip().isdecimal() else name for name in columns],
-        sep="\t" if given["sep"] == r"\t" else given["sep"],
-        symmetric=given.get("symmetric") or (),
-        **{name: given[name] for name in ("header", "skip_rows", "encoding", "duplicates")},
-    )
-
-
-def _load(path: Path, n_jobs: int | None) -> "Model":
-    """The model, with its labels as text, which is all that a shell or a file can give."""
-    from tensorkg.graph.labels import vocabulary
-
-    model = tk.load(path).set_params(n_jobs=n_jobs)
-    for name in ("entities", "relations"):
-        labels = getattr(model, f"{name}_")
-        if labels.inferred_type != "string":
-            try:
-                setattr(model, f"{name}_", vocabulary(map(str, labels), name))
-            except ValueError:
-                raise ValueError(
-                    f"{path} has {name} that are the same as text. Use it from Python."
-                ) from None
-    return model
+    print_table(answers, as_json)
 
 
 def _named(option: str, name: str, classes: tuple[Any, ...]) -> Any:
@@ -337,40 +262,3 @@ def _named(option: str, name: str, classes: tuple[Any, ...]) -> Any:
         if name.lower().replace("_", "-") in (choice, cls.__name__.lower()):
             return cls
     raise ValueError(f"{option} must be {' or '.join(choices)} here, not {name!r}.")
-
-
-def _size(graph: "tk.KnowledgeGraph") -> str:
-    return f"{len(graph):,} triples, {graph.shape[0]:,} entities and {graph.shape[2]:,} relations"
-
-
-def _print_table(frame: "pd.DataFrame", as_json: bool) -> None:
-    """Aligned on a terminal, and tab-separated in a pipe or a file."""
-    if as_json:
-        print(json.dumps(frame.to_dict("records")))
-    elif sys.stdout.isatty() and len(frame):
-        print(frame.to_string(index=False, float_format="{:.4g}".format))
-    else:
-        print(frame.to_csv(sep="\t", index=False, lineterminator="\n"), end="")
-
-
-def _note(text: object) -> None:
-    print(text, file=sys.stderr)
-
-
-def _as_option(match: re.Match[str]) -> str:
-    option = match[1].replace("_", "-")
-    return {"True": f"--{option}", "False": f"--no-{option}"}.get(
-        match[2], f"--{option} {match[2]}"
-    )
-
-
-def main() -> None:
-    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
-    try:
-        app(prog_name="tensorkg")
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}")
-    except (ValueError, MemoryError) as error:
-        message = _KEYWORD.sub(_as_option, str(error))
-        sys.exit("Error: " + re.sub(r"(--[\w-]+) (?=[ .,])", r"\1", message))

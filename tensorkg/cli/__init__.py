@@ -1,0 +1,32 @@
+"""The `tensorkg` command: a thin layer over the library, which loads on first use."""
+
+import re
+import sys
+import warnings
+
+from tensorkg.cli.commands import app
+
+# The library's messages name keywords. Here the user needs the option.
+_KEYWORD = re.compile(
+    r"\b(columns|sep|header|skip_rows|quotes|encoding|duplicates|known|dtype)=(\w*)"
+)
+
+
+def _as_option(match: re.Match[str]) -> str:
+    option = match[1].replace("_", "-")
+    return {"True": f"--{option}", "False": f"--no-{option}"}.get(
+        match[2], f"--{option} {match[2]}"
+    )
+
+
+def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
+    try:
+        app(prog_name="tensorkg")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}")
+    except (ValueError, MemoryError) as error:
+        message = _KEYWORD.sub(_as_option, str(error))
+        sys.exit("Error: " + re.sub(r"(--[\w-]+) (?=[ .,])", r"\1", message))
