@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -78,8 +79,8 @@ def test_a_model_with_number_labels_answers_text(run):
         ("info latin.csv", "with --encoding."),
         ("fit facts.csv -o nowhere/m.tkg", "No such folder"),
         ("fit facts.csv -o facts.csv", "not a model file"),
-        ("fit facts.csv -o m.tkg --model transe", "simple or cp or rescal"),
-        ("fit facts.csv -o m.tkg --model rescal --solver weighted-als", "must be als"),
+        ("fit facts.csv -o m.tkg --model transe", "SimplE or CP or RESCAL"),
+        ("fit facts.csv -o m.tkg --model rescal --solver weighted-als", "must be ALS"),
         ("fit facts.csv -o m.tkg --model cp --unobserved 3", "ALS has no --unobserved"),
         ("fit facts.csv -o m.tkg --rank 0", "rank must be"),
         ("fit facts.csv -o m.tkg --rank 100000000", "GB of memory"),
@@ -110,3 +111,17 @@ def test_a_process_fails_without_a_traceback(tmp_path):
     command = [sys.executable, "-m", "tensorkg", "info", "missing.tsv"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+
+
+def test_repeated_options_ask_a_batch_and_valid_may_lack_a_symmetric_relation(run):
+    Path("valid.csv").write_text("Marie Curie,lived in,Paris\n")
+    run("fit facts.csv -o m.tkg --rank 4 --valid valid.csv --symmetric", "worked with")
+    found = json.loads(
+        run("complete m.tkg --json -k 1 --tail Paris --tail Berlin --relation", "lived in")
+    )
+    assert [row["tail"] for row in found] == ["Paris", "Berlin"]
+
+
+def test_fit_does_not_replace_a_zip_that_is_no_model(run):
+    zipfile.ZipFile("book.xlsx", "w").close()
+    assert "not a model file" in run("fit facts.csv -o book.xlsx", fails=True)

@@ -179,7 +179,7 @@ def test_divergence_is_an_error(make, scientists):
 
 def test_sample_weight_follows_the_callers_rows():
     rows = [("a", "r", "b"), ("b", "r", "c"), ("a", "r", "b"), ("c", "r", "a")]
-    model = tk.SimplE(8, random_state=0).fit(rows, sample_weight=[1, 0.01, 1, 100])
+    model = tk.SimplE(8, random_state=0).fit(rows, sample_weight=[1, 0.2, 1, 3])
     plain, doubted, _, trusted = model.score_triples(rows)
     assert doubted < plain < trusted
     with pytest.raises(ValueError, match="4 rows"):
@@ -260,3 +260,24 @@ def test_an_unfitted_model_says_so(make, tmp_path):
     ):
         with pytest.raises(NotFittedError):
             use()
+
+
+def test_only_the_ratios_of_weights_matter_and_zero_leaves_a_triple_out(scientists):
+    kept = np.arange(len(scientists)) % 3 > 0
+    weighted = tk.SimplE(8, random_state=0).fit(scientists, sample_weight=kept * 2.0**-10)
+    assert same_factors(weighted, tk.SimplE(8, random_state=0).fit(scientists.subset(kept)))
+
+
+@pytest.mark.parametrize("model", [tk.RESCAL, tk.CP])
+def test_a_warm_start_regains_components_that_had_died(model, scientists):
+    old = model(20, random_state=0).fit(scientists.to_frame().head(3))
+    assert not old.factors_[0].any(axis=0).all()
+    warm, cold = (
+        model(20, tk.ALS(init=x), random_state=0).fit(scientists) for x in (old, "random")
+    )
+    assert warm.relative_error_ < cold.relative_error_ + 0.05
+
+
+def test_a_small_integer_type_as_rank(make):
+    model = make(np.int8(100), max_iter=1).fit(dense.random_graph(0, 500, 2, 600))
+    assert model.factors_[0].shape == (500, 100)

@@ -115,6 +115,8 @@ def test_a_symmetric_relation_settles_an_unknown_mirror_cell():
         ([("a", "r", "b", np.inf)], "must be finite"),
         ([("a", "r", "b", "high")], "must be real numbers"),
         (pd.DataFrame(ROWS, columns=["source", "target", "type"]), "Cannot tell the roles"),
+        (pd.DataFrame(ROWS, columns=["src", "dst", "rel"]), "Cannot tell the roles"),
+        (pd.DataFrame(ROWS, columns=["head", "relation", "tail"]).assign(label=False), "'label'"),
     ],
 )
 def test_bad_rows(rows, message):
@@ -203,3 +205,17 @@ def test_a_graph_too_sparse_to_split_says_how_many_can_go():
 def test_a_bad_size_of_split(size):
     with pytest.raises(ValueError, match="test must be"):
         KnowledgeGraph.from_triples(ROWS).split(test=size)
+
+
+@given(st.integers(0, 100))
+def test_a_large_unit_in_valid_does_not_empty_the_test_part(seed):
+    graph = KnowledgeGraph.from_tensor(np.ones((6, 6, 20)))
+    _, valid, test = graph.split(10, 10, by="pair", random_state=seed)
+    assert min(len(valid), len(test)) >= 10
+
+
+@pytest.mark.parametrize("cell", [(3, 0, 0), (0, -1, 0), (0, 0, 2)])
+def test_no_graph_holds_a_position_outside_its_labels(cell):
+    graph = KnowledgeGraph.from_triples(ROWS)
+    with pytest.raises(ValueError, match="positions outside"):
+        KnowledgeGraph(graph.entities, graph.relations, np.int32([cell]).T, np.ones(1))

@@ -67,6 +67,8 @@ def test_ranks_and_their_summary_equal_brute_force(seed, model, n):
     linked = x.any(axis=2) | x.any(axis=2).T
     assert result.linked_share == pytest.approx(linked[tuple(test.coords[:2])].mean())
 
+    assert result.repeated == x[tuple(test.coords)].sum()
+
     table = result.by_relation()
     for relation, row in table.iterrows():
         own = expected[:, test.coords[2] == relation]

@@ -114,6 +114,13 @@ BODY = "a,r,b\nb,r,c\nc,r,a\nc,r,d\n"
         ("a,b,c,score\na,r,b,1\n", "line 1 .* looks like a header"),
         ("New York,Los Angeles\nSan Diego,Las Vegas\n", "line 1 .* split at ','"),
         ("a,r,b,1,x\n", "columns="),
+        ("head,relation,tail,ok\na,r,b,True\nb,r,a,False\n", "'ok' may say which rows are true"),
+        ('a,r,"Weird Al\nb,r,c\nc,r,12"\n' + BODY, "line 1 .* swallow"),
+        ("a,relation,b\n" + BODY, "line 1 .* looks like a header"),
+        ("s,p,o\na,r,b\n", "line 1 .* looks like a header"),
+        ("a r b\n# more facts\nb r c\n", "line 2 .* comment"),
+        ("|head|relation|tail|\n|---|---|---|\n|a|r|b|\n", "line 2 .* rule"),
+        (BODY + "a,r,b" + "," * 1000, "line 5 has 1003 fields"),
         ("head,relation,tail,score\na,r,b,0.5\n", "'score' holds numbers"),
         ('a\tr\tb\nb\tr\tc\nc\tr\t"x\ty"\n', "line 3 .*quotes=True"),
         ("a,b,c;r;d\n", "Give sep="),
@@ -145,6 +152,7 @@ def test_files_that_are_not_delimited_text(read):
 @pytest.mark.parametrize("text", ["", " \n", ",,\n", "head,relation,tail\n"])
 def test_an_empty_file_is_an_empty_graph(read, text):
     assert read(text) == []
+    assert read("a,r,b", skip_rows=3) == []
 
 
 def test_several_files_are_one_graph(tmp_path):
@@ -173,7 +181,7 @@ def test_what_is_written_reads_back_the_same(read, table, weighted):
 def test_standard_csv_reads_back_the_same(read, table, sep):
     text, rows = io.StringIO(), [(*triple, value) for triple, value in table.items()]
     csv.writer(text, delimiter=sep).writerows([("head", "relation", "tail", "value"), *rows])
-    assert read(text.getvalue()) == rows
+    assert read(text.getvalue(), quotes=True) == rows
 
 
 def test_a_local_data_set_has_one_vocabulary(tmp_path, monkeypatch):

@@ -74,6 +74,7 @@ def check_weighted_als(x, seed, rank, penalty, unobserved, background):
     start = draws(seed, (n, rank), (n, rank), (m, rank), (m, rank))
     solver = tk.WeightedALS(unobserved, background, 0.05, penalty, 2, tol=0, init=start)
     model = exact(tk.SimplE, rank, solver).fit(graph, sample_weight=trust[stored])
+    trust /= trust[stored].mean()
 
     smoothing = 0.001 * np.sqrt(np.mean(x[x != 0] ** 2)) ** (1 / 3)
     weights = unobserved, background, *((0.05, 0) if penalty == "l2" else (0.05 * smoothing, 0.05))
@@ -158,3 +159,34 @@ def test_a_low_rank_on_a_large_graph_does_not_stop_at_once():
     assert early.stop_reason_ == "converged"
     assert late.stop_reason_ == "max_iter"
     assert 1 - early.relative_error_ > 0.95 * (1 - late.relative_error_)
+
+
+def test_float32_keeps_its_digits_on_very_long_rows():
+    graph = dense.random_graph(0, 3000, 1, 600_000, hubs=True)
+    solver = tk.WeightedALS(penalty="l2", max_iter=4, tol=0)
+    single, double = (
+        tk.SimplE(4, solver, dtype=dtype, random_state=0, verbose=False).fit(graph).history_
+        for dtype in ("float32", "float64")
+    )
+    assert_allclose(single["objective"], double["objective"], rtol=1e-5)
+    leaves = np.arange(1, 500_000)
+    star = np.column_stack([0 * leaves, 0 * leaves, leaves])
+    for model in (tk.RESCAL, tk.CP):
+        fitted = model(2, tk.ALS(reg=0, max_iter=5), random_state=0, verbose=False).fit(star)
+        assert_allclose(fitted.score_triples(star[::1000]), 1, atol=2e-4)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("float32", 1e3), ("float64", 1e6)])
+def test_one_large_value_does_not_cost_rescal_its_other_components(dtype, value):
+    x = dense.random_tensor(0, 30, 4)
+    x[1, 2, 0] = value
+    model = tk.RESCAL(10, tk.ALS(reg=0), dtype=dtype, random_state=0).fit(graph_of(x))
+    assert model.factors_.entities.any(axis=0).all()
+
+
+def test_cp_completes_a_tensor_at_its_own_rank():
+    x = dense.cp(*draws(0, (30, 3), (30, 3), (6, 3)))
+    seen = np.random.default_rng(0).random(x.shape) < 0.4
+    solver = tk.WeightedALS(unobserved=0, reg=0.001, max_iter=100)
+    model = tk.CP(3, solver, random_state=0).fit(graph_of(x * seen))
+    assert np.linalg.norm((dense.scores(model) - x)[~seen]) < 0.02 * np.linalg.norm(x[~seen])

@@ -91,7 +91,7 @@ def test_labels_come_back_with_their_types(path, labels):
 
 
 def test_a_model_without_its_facts_asks_for_them(scientists, path):
-    train, _, test = scientists.split(random_state=0)
+    train, valid, test = scientists.split(random_state=0)
     model = tk.SimplE(8, random_state=0).fit(train)
     model.save(path, facts=False)
     assert "facts.npy" not in zipfile.ZipFile(path).namelist()
@@ -99,6 +99,8 @@ def test_a_model_without_its_facts_asks_for_them(scientists, path):
     for use in (lambda: bare.complete(*QUESTION), lambda: tk.evaluate(bare, test)):
         with pytest.raises(ValueError, match="known="):
             use()
+    with pytest.raises(ValueError, match=r"135 facts, and only 7 were given"):
+        tk.evaluate(bare, test, known=[valid])
     assert bare.complete(*QUESTION, known=train).equals(model.complete(*QUESTION))
     assert tk.evaluate(bare, test, [train]).to_dict() == tk.evaluate(model, test).to_dict()
     assert len(bare.complete(*QUESTION, include_known=True)) == 10

@@ -27,6 +27,7 @@ Files = Annotated[list[Path], Argument(help="Triples as delimited text, plain or
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `tensorkg fit`.")]
 Known = Annotated[list[Path] | None, Option(help="More true triples to leave out. May repeat.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Symmetric = Annotated[list[str] | None, Option(help="A relation that holds both ways. May repeat.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option(help="Threads. By default, every core.")]
 
@@ -122,6 +123,7 @@ def split(
     by: Annotated[
         str, Option(help="triple, or pair to keep two entities' links together.")
     ] = "triple",
+    symmetric: Symmetric = None,
     seed: Seed = 0,
     force: Annotated[bool, Option("--force", help="Replace an earlier split.")] = False,
 ) -> None:
@@ -135,7 +137,7 @@ def split(
         if not force:
             raise ValueError(f"{path} exists. Choose another folder, or replace it with --force.")
     valid, test = (int(size) if size.is_integer() else size for size in (valid, test))
-    parts = read(files).split(valid, test, relation or None, by, seed)
+    parts = read(files, symmetric=symmetric or ()).split(valid, test, relation or None, by, seed)
     output.mkdir(parents=True, exist_ok=True)
     with ExitStack() as drafts:  # no file is replaced until all are written
         for part, path in zip(parts, paths):
@@ -153,8 +155,9 @@ def fit(
     model: Annotated[str, Option(help="simple, cp or rescal.")] = "simple",
     rank: Annotated[int, Option(help="The number of components.")] = 200,
     valid: Annotated[
-        Path | None, Option(help="Held-out triples, to stop at the best sweep.")
+        Path | None, Option(help="A file of held-out triples, to stop at the best sweep.")
     ] = None,
+    symmetric: Symmetric = None,
     seed: Seed = 0,
     solver: Annotated[
         str | None, Option(help="weighted-als or als. By default, the model's.")
@@ -171,15 +174,11 @@ def fit(
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
     """Fit a model to a graph, and save it."""
-    from zipfile import is_zipfile
-
     from tensorkg.loading import MODELS
+    from tensorkg.models.storage import is_model_file
 
-    if (
-        check_writable(output).exists()
-        and output.stat().st_size
-        and not (is_zipfile(output) or output.suffix == ".tkg")
-    ):
+    taken = check_writable(output).exists() and output.stat().st_size
+    if taken and output.suffix != ".tkg" and not is_model_file(output):
         raise ValueError(f"{output} exists and is not a model file. Choose another --output.")
     model_class = _named("--model", model, MODELS)
     solver_class = (
@@ -198,7 +197,7 @@ def fit(
         random_state=seed,
         verbose=False if quiet else None,
     )
-    graph, held = read(files), read([valid]) if valid else None
+    graph, held = read(files, symmetric=symmetric or ()), read([valid]) if valid else None
     began = perf_counter()
     estimator.fit(graph, held)
     seconds = perf_counter() - began
@@ -238,9 +237,9 @@ def evaluate(
 def complete(
     read: Reader,
     model: ModelFile,
-    head: Annotated[str | None, Option(help="Give any two of head, relation and tail.")] = None,
-    relation: str | None = None,
-    tail: str | None = None,
+    head: Annotated[list[str] | None, Option(help="Give any two of head, relation, tail.")] = None,
+    relation: Annotated[list[str] | None, Option(help="Each may repeat, for a batch.")] = None,
+    tail: list[str] | None = None,
     k: Annotated[int, Option("-k", help="How many answers.")] = 10,
     candidate: Annotated[list[str] | None, Option(help="An answer to weigh. May repeat.")] = None,
     include_known: Annotated[bool, Option("--include-known", help="List facts too.")] = False,
@@ -250,15 +249,16 @@ def complete(
 ) -> None:
     """List the best new answers to a query."""
     others = [read([path]) for path in known or ()]
+    h, r, t = (x[0] if x and len(x) == 1 else x or None for x in (head, relation, tail))
     answers = load_with_text_labels(model, n_jobs).complete(
-        head, relation, tail, k, candidate or None, include_known=include_known, known=others
+        h, r, t, k, candidate or None, include_known=include_known, known=others
     )
     print_table(answers, as_json)
 
 
 def _named(option: str, name: str, classes: tuple[Any, ...]) -> Any:
-    choices = {cls.__name__.lower().replace("dals", "d-als"): cls for cls in classes}
-    for choice, cls in choices.items():
-        if name.lower().replace("_", "-") in (choice, cls.__name__.lower()):
-            return cls
-    raise ValueError(f"{option} must be {' or '.join(choices)} here, not {name!r}.")
+    choices = {cls.__name__.lower(): cls for cls in classes}
+    if (plain := name.lower().replace("-", "").replace("_", "")) not in choices:
+        names = " or ".join(cls.__name__ for cls in classes)
+        raise ValueError(f"{option} must be {names} here, not {name!r}.")
+    return choices[plain]

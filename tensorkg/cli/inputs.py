@@ -13,9 +13,8 @@ import tensorkg as tk
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
 
-Reader = Callable[[list[Path]], "tk.KnowledgeGraph"]
+Reader = Callable[..., "tk.KnowledgeGraph"]
 
-Symmetric = Annotated[list[str] | None, Option(help="A relation that holds both ways. May repeat.")]
 Columns = Annotated[
     str | None, Option(help="Head,relation,tail[,value], by name or by position from 0.")
 ]
@@ -34,19 +33,17 @@ def _reader(
     skip_rows: SkipRows = 0,
     quotes: Quotes = None,
     encoding: Encoding = "utf-8",
-    symmetric: Symmetric = None,
     duplicates: Duplicates = "error",
 ) -> Reader:
     names = columns.split(",") if columns else []
     return partial(
         tk.read,
         columns=[int(name) if name.strip().isdecimal() else name for name in names] or None,
-        sep="\t" if sep == r"\t" else sep,
+        sep=sep,
         header=header,
         skip_rows=skip_rows,
         quotes=quotes,
         encoding=encoding,
-        symmetric=symmetric or (),
         duplicates=duplicates,
     )
 
@@ -66,6 +63,11 @@ def reads_graphs(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
+def _as_text(label: object) -> str:
+    """An array with a column of values makes floats of its whole-number labels."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
 def load_with_text_labels(path: Path, n_jobs: int | None) -> "Model":
     """The model, with its labels as text, which is all that a shell or a file can give."""
     from tensorkg.graph.labels import vocabulary
@@ -75,7 +77,7 @@ def load_with_text_labels(path: Path, n_jobs: int | None) -> "Model":
         labels = getattr(model, f"{name}_")
         if labels.inferred_type != "string":
             try:
-                setattr(model, f"{name}_", vocabulary(map(str, labels), name))
+                setattr(model, f"{name}_", vocabulary(map(_as_text, labels), name))
             except ValueError:
                 raise ValueError(
                     f"{path} has {name} that are the same as text. Use it from Python."

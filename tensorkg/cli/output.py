@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 
 
 def size_of(graph: "tk.KnowledgeGraph") -> str:
-    return f"{len(graph):,} triples, {graph.shape[0]:,} entities and {graph.shape[2]:,} relations"
+    def count(number: int, one: str, many: str) -> str:
+        return f"{number:,} {one if number == 1 else many}"
+
+    n, _, m = graph.shape
+    triples, entities = count(len(graph), "triple", "triples"), count(n, "entity", "entities")
+    return f"{triples}, {entities} and {count(m, 'relation', 'relations')}"
 
 
 def print_table(frame: "pd.DataFrame", as_json: bool) -> None:

@@ -14,7 +14,12 @@ import numpy as np
 from tensorkg.graph.coords import RELATION, reverse
 
 Array = Any
-"""An engine's own kind of array. It has `@`, `.T`, `.shape`, arithmetic and indexing."""
+"""An engine's own kind of array, held by the caller's process.
+
+Beyond tensorly's operations, solvers and scoring use only what NumPy's and torch's arrays
+share: operators (also in place, and on booleans), `len`, `abs`, `float`, `.T`, `.shape`,
+`.reshape`, and indexing and assignment by slices or by NumPy positions.
+"""
 
 Queries = Callable[[slice], Array]
 """Builds a range of query vectors on demand, so that they never all exist at once."""
@@ -27,6 +32,9 @@ class Cells(NamedTuple):
     coords: np.ndarray
     values: np.ndarray
     weights: np.ndarray
+
+    def where(self, kept: np.ndarray) -> "Cells":
+        return Cells(self.shape, *(array.compress(kept, axis=-1) for array in self[1:]))
 
     def with_inverses(self) -> "Cells":
         """Also (t, r + m, h) for every (h, r, t)."""
@@ -142,6 +150,7 @@ class Engine(Protocol):
         """Run `step` on matching blocks of the arrays' rows, and add up its results in float64.
 
         With `out`, the first result is that block of `out`, which may be one of the arrays.
+        `step` may run elsewhere, so it captures only arrays and the backend.
         """
 
     def tensor(self, cells: Cells, rank: int) -> Tensor: ...

@@ -20,6 +20,8 @@ class Entries(NamedTuple):
 def slice_entries(matrices: Iterable[Any]) -> Entries:
     from scipy.sparse import coo_array
 
+    if isinstance(matrices, dict):
+        raise TypeError("Give a dict's parts separately: from_slices(d.values(), relations=d).")
     if hasattr(matrices, "shape") and len(matrices.shape) > 1:
         raise TypeError(
             "from_slices takes a list of matrices, one per relation. "

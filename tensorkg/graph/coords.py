@@ -33,6 +33,19 @@ def group(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return groups, np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
 
 
+def pair_keys(high: np.ndarray, low: np.ndarray | int) -> np.ndarray:
+    """One int64 per pair, in the pairs' order. Unlike `pack`, it means the same in every call."""
+    return high.astype(np.int64) << 32 | low
+
+
+def require_positions(coords: np.ndarray, n: int, m: int, name: str) -> None:
+    """Kernels check no bounds, so no other coords may reach them."""
+    if coords.dtype != np.int32 or coords.ndim != 2 or len(coords) != 3:
+        raise ValueError(f"{name} must be a 3×N array of int32 positions")
+    if coords.size and (coords.min() < 0 or (coords.max(axis=1) >= (n, n, m)).any()):
+        raise ValueError(f"{name} holds positions outside the {n} entities and {m} relations")
+
+
 def distinct(keys: np.ndarray) -> np.ndarray:
     """The distinct keys, sorted. A plain sort is many times faster here than `np.unique`."""
     keys = np.sort(keys)

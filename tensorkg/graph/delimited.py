@@ -15,6 +15,7 @@ from tensorkg.graph.rows import COLUMN_NAMES, Rows, as_rows, named_columns
 
 _SAMPLE_LINES = 200
 _TITLE_LINES = 20
+_SPARE_FIELDS = 50  # beyond the first line's, since each one widens every row
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _ROLES = [names[0] for names in COLUMN_NAMES]
 # Words that make a first row look like a header. They never make us drop it, only ask.
@@ -40,7 +41,7 @@ class TextOptions:
 
 def parse(text: str, options: TextOptions) -> Rows:
     """The rows of a text whose lines end in newlines. Errors name the line."""
-    *skipped, body = text.split("\n", options.skip_rows)
+    *skipped, body = (text + "\n" * options.skip_rows).split("\n", options.skip_rows)
     start = re.match(r"(?:[ \t,;]*+\n)*+", body).end()  # type: ignore[union-attr]
     first_line = len(skipped) + body.count("\n", 0, start) + 1
     body = body[start:]
@@ -52,6 +53,7 @@ def parse(text: str, options: TextOptions) -> Rows:
     if not table.lines.size:
         return as_rows([])
     positions = table.take_header(options)
+    table.refuse_stray_rows(positions, check_quotes=options.quotes is None and sep != "\t")
     heads, relations, tails = (table.labels(i, role) for i, role in zip(positions[:3], _ROLES))
     return Rows(heads, relations, tails, table.numbers(positions[3]) if positions[3:] else None)
 
@@ -94,6 +96,7 @@ class _Table:
         self.sep, self.quotes = sep, quotes
         self.first_line = first_line
         self.columns = self._split(text)
+        self.quoted_breaks = len(self.columns[0]) <= text.count("\n", 0, -1)
         empty = [column == "" for column in self.columns]
         filled = ~np.logical_and.reduce(empty)
         self.lines = np.flatnonzero(filled)
@@ -105,6 +108,7 @@ class _Table:
         # pandas pads a row that is shorter than the first, and refuses a longer one. So the
         # table is made as wide as the widest row that it has met.
         width = text.partition("\n")[0].count(self.sep) + 1
+        most = width + _SPARE_FIELDS
         quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
         while True:
             try:
@@ -119,9 +123,11 @@ class _Table:
                     skipinitialspace=True,
                 )
             except pd.errors.ParserError as error:
-                if wider := re.search(r"saw (\d+)", str(error)):
-                    width = int(wider[1])
-                    continue
+                if wider := re.search(r"line (\d+), saw (\d+)", str(error)):
+                    if (width := int(wider[2])) <= most:
+                        continue
+                    line = self.first_line + int(wider[1]) - 2
+                    raise ValueError(f"line {line} has {width} fields, far too many.") from None
                 if unclosed := re.search(r"string starting at row (\d+)", str(error)):
                     line = self.first_line + int(unclosed[1]) - 1
                     raise ValueError(
@@ -182,7 +188,13 @@ class _Table:
     def _refuse_unnamed_values(self, names: list[str], positions: list[int]) -> None:
         """Numbers after the triple may be its value, or a year. Only the user knows."""
         for i in range(max(positions) + 1, len(names)):
-            if self.lines.size and np.isfinite(self._floats(self.columns[i])).all():
+            truths = {field.casefold() for field in self.columns[i][:_SAMPLE_LINES]}
+            if truths and truths <= {"true", "false", "yes", "no"}:
+                raise ValueError(
+                    f"the column {names[i]!r} may say which rows are true. Write it as 1 and 0 "
+                    'under the name "value", or leave it out with columns=.'
+                )
+            if truths and np.isfinite(self._floats(self.columns[i])).all():
                 raise ValueError(
                     f"the column {names[i]!r} holds numbers. Give columns= with it, as the "
                     "values to fit, or without it, to leave it out."
@@ -225,6 +237,11 @@ class _Table:
                 return True
         if relations[0] in relations[1:]:
             return False
+        first_row = (heads[0] + relations[0] + tails[0]).casefold()
+        if len(heads) > 1 and (
+            relations[0].casefold() in COLUMN_NAMES[1] or first_row in ("spo", "hrt")
+        ):
+            return True
         ends = {heads[0], tails[0]}
         if not ends.isdisjoint(heads[1:]) or not ends.isdisjoint(tails[1:]):
             return False
@@ -234,6 +251,23 @@ class _Table:
         lone = ~pd.Series(relations).duplicated(keep=False).to_numpy()
         shared = pd.Series(np.append(heads, tails)).duplicated(keep=False).to_numpy()
         return len(heads) > 3 and (lone & ~shared.reshape(2, -1).any(axis=0)).sum() == 1
+
+    def refuse_stray_rows(self, positions: list[int], check_quotes: bool) -> None:
+        """Comments, rules, and rows that a stray quote has swallowed, would pass for triples."""
+        heads, relations, _ = triple = [self.columns[i] for i in positions[:3]]
+        for mark in ("#", "//") if self.sep == " " else ():
+            if (comments := heads == mark).any():
+                self.fail(int(comments.argmax()), "is a comment, not a triple. Remove it.")
+        if len(heads) and re.fullmatch(r"(:?-{3,}:?){2}", heads[0] + relations[0]):
+            self.fail(0, "is a rule, not a triple. Remove it.")
+        for column in triple if check_quotes and self.quoted_breaks else ():
+            for index, label in enumerate(column):
+                if label.count(self.sep) == (len(self.used) - 1) * label.count("\n") > 0:
+                    self.fail(
+                        index,
+                        "has a quote that seems to swallow other rows. Give quotes=False if "
+                        "it is part of a label, or quotes=True if the label spans lines.",
+                    )
 
     def labels(self, position: int, role: str) -> np.ndarray:
         column = self.columns[position]

@@ -10,9 +10,9 @@ import pandas as pd
 
 from tensorkg.checks import Seed, generator, one_of
 from tensorkg.graph import arrays, splitting
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, no_coords, reverse
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, no_coords, require_positions, reverse
 from tensorkg.graph.labels import enumerate_labels, locate, several, vocabulary
-from tensorkg.graph.rows import as_rows
+from tensorkg.graph.rows import as_rows, refuse_unnamed_values
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -46,6 +46,9 @@ class KnowledgeGraph:
     unknown: np.ndarray = field(default_factory=no_coords)
 
     def __post_init__(self) -> None:
+        require_positions(self.coords, *self.shape[1:], "coords")
+        if self.values.shape != self.coords.shape[1:]:
+            raise ValueError("values must have a number per column of coords")
         for array in (self.coords, self.values, self.unknown):
             array.flags.writeable = False
 
@@ -69,6 +72,8 @@ class KnowledgeGraph:
             duplicates: For a triple with several values: "error", "mean", "sum" or "max".
         """
         heads, links, tails, values = as_rows(rows, values)
+        if values is None:
+            refuse_unnamed_values(rows)
         ends, entities = _positions(np.column_stack([heads, tails]), entities, "entity", "entities")
         kinds, relations = _positions(links[:, None], relations, "relation", "relations")
         coords = np.array([*ends.T, *kinds.T], dtype=np.int32)
@@ -147,6 +152,8 @@ class KnowledgeGraph:
             relations: Hold out triples of these relations only. Shares then refer to them.
             by: "triple", or "pair" to move all the links between two entities together.
         """
+        if isinstance(relations, float):
+            raise TypeError("split takes two sizes, valid and test. Training gets the rest.")
         eligible = np.ones(len(self), bool) if relations is None else self.has_relation(relations)
         together = self.has_relation(self.symmetric)
         units = splitting.units(self.coords, together, one_of("by", by, ("triple", "pair")))

@@ -85,8 +85,12 @@ def locate(known: pd.Index, labels: Any, kind: str) -> np.ndarray:
 
 
 def unknown_label(known: pd.Index, label: Hashable, kind: str) -> UnknownLabelError:
-    by_text = {str(other).casefold(): other for other in known.tolist()}
     text = str(label).casefold()
+    if known.dtype == object:
+        others = known.tolist()
+    else:  # a number has no near miss, only a twin
+        others = [int(text)] if text.removeprefix("-").isdecimal() and int(text) in known else []
+    by_text = {str(other).casefold(): other for other in others}
     twin = by_text.get(text)
     if twin is not None and isinstance(twin, str) != isinstance(label, str):
         return LabelTypeError(

@@ -50,8 +50,11 @@ def read(
         encoding: The text's encoding, which is never guessed.
         entities, relations, symmetric, duplicates: As in `KnowledgeGraph.from_triples`.
     """
-    if columns is not None and (isinstance(columns, str) or len(columns) not in (3, 4)):
+    if columns is not None and (
+        isinstance(columns, str) or len(columns) not in (3, 4) or len(set(columns)) < len(columns)
+    ):
         raise ValueError(f"columns= takes head, relation, tail and perhaps value, not {columns!r}.")
+    sep = "\t" if sep == r"\t" else sep  # as it is typed in a shell
     if sep is not None and len(sep) != 1:
         raise ValueError(f"sep= takes one character, not {sep!r}.")
     for name, choice in (("header", header), ("quotes", quotes)):
@@ -78,6 +81,7 @@ def read_rows(path: FilePath, options: delimited.TextOptions, encoding: str = "u
     if suffix in _OTHER_FORMATS:
         raise ValueError(f"{path}: cannot read {suffix} files. Save the triples as TSV or CSV.")
     not_text = f"{path} is not {encoding} text. Name its encoding with encoding=."
+    not_text += "" if zipped else " A gzip file's name must end in .gz."
     try:
         with (gzip.open if zipped else open)(file, "rt", encoding=encoding) as lines:
             text = lines.read().replace("\ufeff", "")
@@ -88,7 +92,7 @@ def read_rows(path: FilePath, options: delimited.TextOptions, encoding: str = "u
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}.") from None
     if "\0" in text:
-        raise ValueError(f"{not_text} If that is right, remove its NUL characters.")
+        raise ValueError(f"{not_text} Text cannot hold NUL characters.")
     try:
         return delimited.parse(text, options)
     except ValueError as error:

@@ -16,6 +16,15 @@ COLUMN_NAMES = (
 )
 
 
+# Names that hint at a role. They never decide it, but they stop a silent misread.
+_HINTS = (
+    ("src", "from"),
+    ("rel", "type", "edge", "link"),
+    ("dst", "dest", "to"),
+    ("label", "score", "prob", "probability", "count", "rating", "truth", "y"),
+)
+
+
 class Rows(NamedTuple):
     heads: np.ndarray
     relations: np.ndarray
@@ -77,11 +86,21 @@ def numbers_per_row(numbers: Any, count: int, name: str) -> np.ndarray:
     return array
 
 
+def refuse_unnamed_values(rows: Any) -> None:
+    """A column that seems to say which rows are true must not be dropped in silence."""
+    for name in rows.select_dtypes(["number", "bool"]) if isinstance(rows, pd.DataFrame) else ():
+        if str(name).casefold() in _HINTS[3] and rows.shape[1] > 3:
+            raise ValueError(
+                f"The column {name!r} may hold the triples' values. "
+                'If so, name it "value". If not, leave it out.'
+            )
+
+
 def _unnamed(frame: pd.DataFrame) -> range:
     """The columns in their own order, unless a name shows that order to be wrong."""
     for position, name in enumerate(frame.columns):
         for role, synonyms in enumerate(COLUMN_NAMES[:3]):
-            if str(name).casefold() in synonyms and role != position:
+            if str(name).casefold() in synonyms + _HINTS[role] and role != position:
                 raise ValueError(
                     f"Cannot tell the roles of the columns {list(frame)}. "
                     "Name them head, relation and tail."

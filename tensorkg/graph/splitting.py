@@ -45,17 +45,20 @@ def assign(
     anchors = np.zeros(count + 1, bool)  # the extra place takes the labels that need no anchor
     anchors[last] = True
     free = movable & ~anchors[:count]
-    if sizes[free].sum() < valid + test:
+    if sizes[free].sum() < valid + test + sizes.max(initial=1) - 1:
         _free_spare_anchors(free, movable, owners, labels)
 
-    held = np.cumsum(sizes * free)
-    if valid + test > (spare := int(sizes[free].sum())):
+    held = np.append(0, np.cumsum(sizes * free))
+    # A unit may overfill the validation part, which must not come out of the test part.
+    spare = int(held[-1])
+    valid = int(held[np.searchsorted(held, valid)]) if valid <= spare else valid
+    if valid + test > spare:
         raise ValueError(
             f"Only {spare:,} of the {total:,} triples can be held out, not {valid + test:,}: "
             "each of the others is the last in training of an entity or a relation, or must "
             "stay with a triple that is. Ask for less, or add more links per entity."
         )
-    before = held - sizes
+    before = held[:-1]
     parts = np.select([~free | (before >= valid + test), before < valid], [TRAIN, VALID], TEST)
     return parts[units]
 

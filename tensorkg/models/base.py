@@ -1,11 +1,11 @@
 """What every model does: fit a graph, score and complete triples, and save itself."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from time import perf_counter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,19 +14,20 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from tensorkg.checks import Seed, generator, require_finite_model, require_memory, whole_number
-from tensorkg.engines.base import Array, Cells, Engine
+from tensorkg.engines.base import Array, Engine
 from tensorkg.engines.selection import open_engine
 from tensorkg.files import FilePath
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, no_coords
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, no_coords
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, label_frame
-from tensorkg.graph.labels import find
-from tensorkg.models import inputs, starts, storage
+from tensorkg.models import inputs, storage
 from tensorkg.models.questions import HeldOut, read_question
-from tensorkg.models.training import Outcome, best_sweep_count, progress_bar, train
+from tensorkg.models.training import Outcome, Problem, best_sweep_count, progress_bar, train
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import best_answers
 from tensorkg.solvers.settings import ALS, Solver
 from tensorkg.solvers.sweeps import Sweep
+
+_BYTES_PER_TRIPLE, _BYTES_PER_LABEL, _WORKING_MATRICES = 300, 160, 60
 
 
 class Model(BaseEstimator, ABC):
@@ -53,6 +54,8 @@ class Model(BaseEstimator, ABC):
     """The solvers that can fit this model, the default first."""
     layout: ClassVar[Any]
     """The named tuple of `factors_`."""
+    axes: ClassVar[tuple[str, ...]]
+    """Each factor's shape, in letters: n entities, m relations, and the rank r."""
 
     factors_: Any
     entities_: pd.Index
@@ -62,6 +65,7 @@ class Model(BaseEstimator, ABC):
     stop_reason_: str
     relative_error_: float | None
     facts_: np.ndarray | None
+    fact_count_: int
     reflexive_: np.ndarray
 
     def __init__(
@@ -98,55 +102,27 @@ class Model(BaseEstimator, ABC):
                 keeps the best sweep.
             sample_weight: How far to trust each row of X, for `WeightedALS`.
         """
-        rank, rng = whole_number("rank", self.rank), generator(self.random_state)
-        engine = open_engine(self.device, _precision(self.dtype), self.n_jobs)
         settings = self._chosen_solver()
-        if sample_weight is not None and isinstance(settings, ALS):
-            raise ValueError("ALS weighs every cell alike. sample_weight needs WeightedALS.")
-        X = list(X) if isinstance(X, Iterator) else X
-        graph = inputs.as_graph(X)
-        scale = inputs.value_scale(graph)
-        solver, unit, facts = settings.resolve(scale), scale ** (1 / 3), graph.facts
-        copies = 2 if valid is not None or settings.wants_trial else 1
-        require_memory(
-            self._memory(graph, rank, engine.dtype.itemsize, copies),
-            f"{type(self).__name__} of rank {rank:,} on {graph.shape[0]:,} entities and "
-            f"{graph.shape[2]:,} relations",
-            "Lower the rank, or leave out rare entities.",
-        )
-        weights = inputs.triple_weights(X, graph, sample_weight)
-        cells = Cells(graph.shape, graph.coords, graph.values / scale, weights)
-        held = None if valid is None else HeldOut(valid, graph.entities, graph.relations, "valid")
-
-        def run(cells: Cells, held: HeldOut | None, rng: np.random.Generator, name: str) -> Outcome:
-            def validate(factors: Sequence[Array]) -> float:
-                assert held is not None
-                return held.mrr(self._family(engine, self._arrange(factors, graph.shape[2])), facts)
-
-            start = [factor / unit for factor in self._start(solver.init, graph, rank, rng)]
-            with progress_bar(name, solver.max_iter, self.verbose, began) as bar:
-                sweeps = self._sweeps(engine, cells, solver, scale, start, rng)
-                return train(engine, sweeps, solver, validate if held else None, bar)
-
-        began = perf_counter()
-        with engine:
-            if held is None and settings.wants_trial:
-                # The trial draws from a stream of its own, so `solver_` repeats the final fit.
-                solver.max_iter = best_sweep_count(
-                    graph, cells, run, rng.spawn(1)[0], solver.max_iter
-                )
-            outcome = run(cells, held, rng, type(self).__name__)
+        problem = self._pose(X, valid, sample_weight, settings)
+        graph, facts = problem.graph, problem.graph.facts
+        with problem.engine:
+            if valid is None and settings.wants_trial:
+                problem.solver.max_iter = best_sweep_count(problem, self._run)
+            outcome = self._run(problem)
             factors = self._arrange(outcome.factors, graph.shape[2])
             error = outcome.relative_error
-            error = None if error is None else self._relative_error(engine, cells, factors, error)
+            error = None if error is None else self._relative_error(problem, factors, error)
         if not outcome.factors[-1].any():
             warnings.warn("The penalty shrank every score to 0. Lower reg.", stacklevel=2)
 
-        self.factors_ = self.layout(*(f if unit == 1 else f * unit for f in factors))
+        self.factors_ = self.layout(
+            *(f if problem.unit == 1 else f * problem.unit for f in factors)
+        )
         self.entities_, self.relations_ = graph.entities, graph.relations
-        self.history_ = outcome.history.assign(objective=outcome.history.objective * scale**2)
-        self.solver_, self.stop_reason_, self.relative_error_ = solver, outcome.stop_reason, error
-        self.facts_, self.reflexive_ = facts, np.zeros(graph.shape[2], bool)
+        self.history_, self.stop_reason_ = outcome.history, outcome.stop_reason
+        self.solver_, self.relative_error_ = problem.solver, error
+        self.facts_, self.fact_count_ = facts, facts.shape[1]
+        self.reflexive_ = np.zeros(graph.shape[2], bool)
         self.reflexive_[facts[RELATION][facts[HEAD] == facts[TAIL]]] = True
         return self
 
@@ -196,8 +172,7 @@ class Model(BaseEstimator, ABC):
 
     def entity_embeddings(self) -> pd.DataFrame:
         """A row per entity, indexed by label: its rows of all the entity factors, side by side."""
-        self._require_fit()
-        blocks = [f for name, f in self.factors_._asdict().items() if name in _ENTITY_FACTORS]
+        blocks = [f for f, axes in zip(self.checked_factors(), self.axes) if axes == "nr"]
         return pd.DataFrame(np.hstack(blocks), self.entities_.rename("entity"), copy=False)
 
     @abstractmethod
@@ -209,49 +184,43 @@ class Model(BaseEstimator, ABC):
 
         The file holds the training facts, which filtering needs, unless `facts` is False.
         """
-        self._require_fit()
-        storage.save(self, self._checked_factors(), path, facts)
+        storage.save(self, path, facts)
 
     @contextmanager
     def scoring(self) -> Iterator[Family]:
         """The fitted model's algebra on a running engine. Tasks are built on this."""
-        self._require_fit()
-        factors = self._checked_factors()
+        factors = self.checked_factors()
         with open_engine(self.device, _precision(factors[0].dtype), self.n_jobs) as engine:
             yield self._family(engine, [engine.array(factor) for factor in factors])
 
     def known_facts(self, known: Any = ()) -> np.ndarray:
         """The coords of the training facts, and of those in `known`."""
         given = inputs.known_facts(known, self.entities_, self.relations_)
-        if self.facts_ is None and not given.size:
+        if self.facts_ is not None:
+            return np.hstack([self.facts_, given])
+        if (count := len(group(given)[1])) < self.fact_count_:
             raise ValueError(
-                "This model was saved without its facts. Give the training triples as known=."
+                f"This model was saved without its {self.fact_count_:,} facts"
+                + (f", and only {count:,} were given" if count else "")
+                + ". Give the training triples as known=."
             )
-        return given if self.facts_ is None else np.hstack([self.facts_, given])
+        return given
 
-    @classmethod
-    def factor_shapes(cls, n: int, m: int, rank: int) -> dict[str, tuple[int, ...]]:
-        return {
-            name: (n if name in _ENTITY_FACTORS else m, rank) + (rank,) * (name == "cores")
-            for name in cls.layout._fields
-        }
-
-    def _checked_factors(self) -> list[np.ndarray]:
-        """Users may replace `factors_`, and kernels check no bounds."""
+    def checked_factors(self) -> list[np.ndarray]:
+        """`factors_`, fit for kernels that check no bounds. Users may have replaced it."""
+        if not hasattr(self, "factors_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit first.")
         factors = [np.asarray(factor) for factor in self.factors_]
         shapes = self.factor_shapes(len(self.entities_), len(self.relations_), factors[0].shape[-1])
         if [f.shape for f in factors] != list(shapes.values()) or not factors[0].size:
             raise ValueError(f"factors_ must have the shapes {shapes}.")
         return factors
 
-    def _require_fit(self) -> None:
-        if not hasattr(self, "factors_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit first.")
-
-    def _tensorly(self, arrays: Sequence[np.ndarray]) -> list[Any]:
-        import tensorly
-
-        return [tensorly.tensor(array) for array in arrays]
+    @classmethod
+    def factor_shapes(cls, n: int, m: int, rank: int) -> dict[str, tuple[int, ...]]:
+        sizes = {"n": n, "m": m, "r": rank}
+        shapes = (tuple(sizes[axis] for axis in axes) for axes in cls.axes)
+        return dict(zip(cls.layout._fields, shapes))
 
     def _chosen_solver(self) -> Solver:
         if self.solver is None or type(self.solver) in self.solvers:
@@ -259,56 +228,55 @@ class Model(BaseEstimator, ABC):
         choices = " or ".join(f"tk.{solver.__name__}()" for solver in self.solvers)
         raise ValueError(f"{type(self).__name__} takes solver={choices}, not {self.solver!r}.")
 
-    def _start(
-        self, init: Any, graph: KnowledgeGraph, rank: int, rng: np.random.Generator
-    ) -> list[np.ndarray]:
-        """The factors that `init` gives, in the layout of `factors_`: none, if it is "random"."""
-        if isinstance(init, str):
-            return []
-        shapes = self.factor_shapes(*graph.shape[1:], rank)
-        if not isinstance(init, Model):
-            return starts.given_factors(init, shapes, least=1 if "cores" in shapes else len(shapes))
-        init._require_fit()
-        factors = init._checked_factors()
-        if type(init) is not type(self) or factors[0].shape[1] != rank:
-            raise ValueError(f"init must be a {type(self).__name__} of rank {rank}, not {init!r}.")
-        if (find(init.entities_, graph.entities) < 0).all():
-            raise ValueError("The model given as init knows none of this graph's entities.")
-        entities, relations = (init.entities_, graph.entities), (init.relations_, graph.relations)
-        return [
-            starts.carried_over(rng, factor, *(entities if name in _ENTITY_FACTORS else relations))
-            for name, factor in zip(shapes, factors)
-        ]
+    def _pose(self, X: Any, valid: Any, sample_weight: Any, settings: Solver) -> Problem:
+        """Check everything, before any long work starts."""
+        rank, rng = whole_number("rank", self.rank), generator(self.random_state)
+        engine = open_engine(self.device, _precision(self.dtype), self.n_jobs)
+        if sample_weight is not None and isinstance(settings, ALS):
+            raise ValueError("ALS weighs every cell alike. sample_weight needs WeightedALS.")
+        X = list(X) if isinstance(X, Iterator) else X
+        graph = inputs.as_graph(X)
+        (n, _, m), scale, name = graph.shape, inputs.value_scale(graph), type(self).__name__
+        solver = settings.resolve(scale, degree=2 * len(graph) / n)
+
+        copies = 2 if valid is not None or settings.wants_trial else 1  # to keep the best sweep
+        numbers = copies * sum(map(math.prod, self.factor_shapes(n, m, rank).values()))
+        numbers += self._working_rows(graph) * rank + _WORKING_MATRICES * rank**2
+        layout = _BYTES_PER_TRIPLE * len(graph) + _BYTES_PER_LABEL * (n + m)
+        require_memory(
+            numbers * engine.dtype.itemsize + layout,
+            f"{name} of rank {rank:,} on {n:,} entities and {m:,} relations",
+            "Lower the rank, or leave out rare entities.",
+        )
+        cells = inputs.as_cells(X, graph, scale, sample_weight)
+        held = None if valid is None else HeldOut(valid, graph.entities, graph.relations, "valid")
+        return Problem(engine, graph, cells, scale, solver, rank, rng, held, name)
+
+    def _run(self, problem: Problem) -> Outcome:
+        def scorer(factors: Sequence[Array]) -> Family:
+            return self._family(problem.engine, self._arrange(factors, problem.graph.shape[2]))
+
+        with progress_bar(problem, self.verbose) as bar:
+            return train(problem, self._sweeps(problem), scorer, bar)
 
     def _arrange(self, factors: Sequence[Array], m: int) -> Sequence[Array]:
         """A solver's factors, in the layout of `factors_`."""
         return factors
 
     def _relative_error(
-        self, engine: Engine, cells: Cells, factors: Sequence[np.ndarray], reported: float
+        self, problem: Problem, factors: Sequence[np.ndarray], reported: float
     ) -> float:
         return reported
 
     @abstractmethod
-    def _memory(self, graph: KnowledgeGraph, rank: int, itemsize: int, copies: int) -> int:
-        """About how many bytes a fit needs, if it holds this many copies of the factors."""
+    def _working_rows(self, graph: KnowledgeGraph) -> int:
+        """About how many rank-long rows a fit holds besides the factors."""
 
     @abstractmethod
-    def _sweeps(
-        self,
-        engine: Engine,
-        cells: Cells,
-        solver: Solver,
-        scale: float,
-        start: list[np.ndarray],
-        rng: np.random.Generator,
-    ) -> Iterator[Sweep]: ...
+    def _sweeps(self, problem: Problem) -> Iterator[Sweep]: ...
 
     @abstractmethod
     def _family(self, engine: Engine, factors: Sequence[Array]) -> Family: ...
-
-
-_ENTITY_FACTORS = ("entities", "heads", "tails")
 
 
 def _precision(dtype: Any) -> np.dtype:

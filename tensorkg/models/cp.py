@@ -30,4 +30,5 @@ class CP(ProductModel):
 
     solvers = (ALS, WeightedALS)
     layout = CPFactors
+    axes = ("nr", "nr", "mr")
     terms = (Term(1.0, (0, 1, 2)),)

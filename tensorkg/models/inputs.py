@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tensorkg.engines.base import Cells
 from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, group, no_coords
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import LabelTypeError, UnknownLabelError, find, locate, unknown_label
@@ -45,18 +46,23 @@ def value_scale(graph: KnowledgeGraph) -> float:
     return largest * float(np.sqrt(np.mean(np.square(graph.values[graph.values != 0] / largest))))
 
 
-def triple_weights(data: Any, graph: KnowledgeGraph, sample_weight: Any) -> np.ndarray:
-    """A weight per triple of `graph`, from one per row of `data`. Repeated rows share the mean."""
+def as_cells(data: Any, graph: KnowledgeGraph, scale: float, sample_weight: Any) -> Cells:
+    """The graph in the solvers' units, with a weight per row of the `data` that it came from.
+
+    Repeated rows share their mean weight. Weight 0 leaves a triple out, and the rest average 1.
+    """
+    cells = Cells(graph.shape, graph.coords, graph.values / scale, np.ones(len(graph)))
     if sample_weight is None:
-        return np.ones(len(graph))
+        return cells
     if data is graph or _are_slices(data):
         triples = np.arange(len(graph))
     else:
         triples = group(positions(data, graph.entities, graph.relations))[0]
     weights = numbers_per_row(sample_weight, len(triples), "sample_weight")
-    if (weights < 0).any() or not weights.any():
-        raise ValueError("sample_weight must be at least 0, and above 0 somewhere.")
-    return np.bincount(triples, weights) / np.bincount(triples)
+    if (weights < 0).any() or not weights[graph.values[triples] != 0].any():
+        raise ValueError("sample_weight must be at least 0, and above 0 for some fact.")
+    weights = np.bincount(triples, weights) / np.bincount(triples)
+    return cells._replace(weights=weights / weights[weights > 0].mean()).where(weights > 0)
 
 
 def positions(rows: Any, entities: pd.Index, relations: pd.Index) -> np.ndarray:

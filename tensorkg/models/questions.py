@@ -73,7 +73,10 @@ class HeldOut:
     def __init__(
         self, data: Any, entities: pd.Index, relations: pd.Index, name: str, only: Any = None
     ) -> None:
-        self.graph = graph = inputs.as_graph(data)
+        try:
+            self.graph = graph = inputs.as_graph(data)
+        except ValueError as error:
+            raise ValueError(f"{name} must hold triples. {error}") from None
         self.given = graph.facts
         if only is not None:
             labels = several(only)

@@ -5,18 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine
-from tensorkg.graph.coords import HEAD, TAIL
+from tensorkg.engines.base import Array, Engine
+from tensorkg.graph.coords import HEAD, RELATION, TAIL
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.models.base import Model
-from tensorkg.models.starts import random_factor
+from tensorkg.models.starts import given_start, random_factor
+from tensorkg.models.training import Problem
 from tensorkg.scoring.families import Cores
 from tensorkg.solvers.rescal_als import rescal_als
-from tensorkg.solvers.settings import ALS, Solver
+from tensorkg.solvers.settings import ALS
 from tensorkg.solvers.sweeps import Sweep
-
-_BYTES_PER_CELL = 150
-_BYTES_PER_ROW = 80
 
 
 class RESCALFactors(NamedTuple):
@@ -39,44 +37,34 @@ class RESCAL(Model):
 
     solvers = (ALS,)
     layout = RESCALFactors
+    axes = ("nr", "mrr")
 
     def to_tensorly(self) -> Any:
         """A `TuckerTensor` with the factors [A, A, I], for the axes head, tail, relation.
 
         tensorly's identity factor is dense, m×m.
         """
-        from tensorly.tucker_tensor import TuckerTensor
+        import tensorly as tl
 
-        self._require_fit()
-        entities, cores = self._checked_factors()
-        identity = np.eye(len(cores), dtype=cores.dtype)
-        core, *modes = self._tensorly([np.moveaxis(cores, 0, 2), entities, entities, identity])
-        return TuckerTensor((core, modes))
+        entities, cores = self.checked_factors()
+        modes = entities, entities, np.eye(len(cores), dtype=cores.dtype)
+        core = tl.tensor(np.moveaxis(cores, 0, 2))
+        return tl.tucker_tensor.TuckerTensor((core, [*map(tl.tensor, modes)]))
 
     def _family(self, engine: Engine, factors: Sequence[Array]) -> Cores:
         return Cores(engine, *factors)
 
-    def _memory(self, graph: KnowledgeGraph, rank: int, itemsize: int, copies: int) -> int:
-        n, _, m = graph.shape
-        # There is at most a fibre per triple, and per entity and relation. Each holds two rows.
-        fibres = np.minimum(np.bincount(graph.coords[2]), n).sum()
-        rows = (3 + copies) * n + 2 * int(fibres) + copies * m * rank
-        cells = len(graph) * _BYTES_PER_CELL + (n + m) * _BYTES_PER_ROW
-        return rows * rank * itemsize + cells + 400 * rank**2
+    def _working_rows(self, graph: KnowledgeGraph) -> int:
+        # A slice has at most a fibre per triple, and per entity. Each holds two rows.
+        n = graph.shape[0]
+        return 3 * n + 2 * int(np.minimum(np.bincount(graph.coords[RELATION]), n).sum())
 
-    def _sweeps(
-        self,
-        engine: Engine,
-        cells: Cells,
-        solver: Solver,
-        scale: float,
-        start: list[np.ndarray],
-        rng: np.random.Generator,
-    ) -> Iterator[Sweep]:
-        assert isinstance(solver, ALS)
-        n, used = cells.shape[0], cells.coords[[HEAD, TAIL]]
+    def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
+        engine, cells, n = problem.engine, problem.cells, problem.graph.shape[0]
+        start = given_start(self, problem, least=1)
         factors = [engine.array(factor) for factor in start] or [
-            random_factor(engine, rng, used, n, self.rank, n**-0.5)
+            random_factor(problem, cells.coords[[HEAD, TAIL]], n, n**-0.5)
         ]
-        reg = solver.penalties(self.layout._fields, scale)
+        assert isinstance(problem.solver, ALS)
+        reg = problem.solver.penalties(self.layout._fields, problem.scale)
         return rescal_als(engine, cells, factors, reg, warm_up=not start and any(reg))

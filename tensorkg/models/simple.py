@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Cells, Engine
 from tensorkg.models.products import ProductModel
+from tensorkg.models.training import Problem
 from tensorkg.scoring.families import Term
 from tensorkg.solvers.settings import ALS, WeightedALS
 
@@ -34,12 +34,14 @@ class SimplE(ProductModel):
 
     solvers = (WeightedALS, ALS)
     layout = SimplEFactors
+    axes = ("nr", "nr", "mr", "mr")
     terms = (Term(0.5, (0, 1, 2)), Term(0.5, (1, 0, 3)))
 
     def _relative_error(
-        self, engine: Engine, cells: Cells, factors: Sequence[np.ndarray], reported: float
+        self, problem: Problem, factors: Sequence[np.ndarray], reported: float
     ) -> float:
         """The solver reports the two directions' error. The score is their mean, and errs less."""
+        engine, cells = problem.engine, problem.cells
         heads, tails, forward, back = blocks = [engine.array(factor) for factor in factors]
         hh, tt, ht = engine.map_rows(lambda h, t: [h.T @ h, t.T @ t, h.T @ t], [heads, tails])
         own, cross = engine.map_rows(lambda v, w: [v.T @ v + w.T @ w, v.T @ w], [forward, back])

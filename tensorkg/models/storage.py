@@ -5,7 +5,7 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import fields
 from numbers import Integral
 from pathlib import Path
@@ -16,7 +16,9 @@ import pandas as pd
 
 from tensorkg.checks import require_finite_model, whole_number
 from tensorkg.files import FilePath, replacing
+from tensorkg.graph.coords import require_positions
 from tensorkg.graph.labels import vocabulary
+from tensorkg.models.training import history_frame
 
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
@@ -40,7 +42,15 @@ _DAMAGE = (
 )  # fmt: skip
 
 
-def save(model: "Model", factors: Sequence[np.ndarray], path: FilePath, facts: bool) -> None:
+def is_model_file(path: FilePath) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return _HEADER in archive.namelist()
+
+
+def save(model: "Model", path: FilePath, facts: bool) -> None:
+    factors = model.checked_factors()
     require_finite_model(*factors)
     arrays = {
         name: f.astype(factors[0].dtype, copy=False)
@@ -60,6 +70,7 @@ def save(model: "Model", factors: Sequence[np.ndarray], path: FilePath, facts: b
         "stop_reason": model.stop_reason_,
         "relative_error": model.relative_error_,
         "history": model.history_.to_dict("list"),
+        "fact_count": model.fact_count_,
         "has_facts": "facts" in arrays,
         "entities": [*map(_to_json, model.entities_.tolist())],
         "relations": [*map(_to_json, model.relations_.tolist())],
@@ -112,13 +123,8 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: zipfile.ZipFil
     if reflexive.shape != (m,) or reflexive.dtype != bool:
         raise ValueError("reflexive does not hold a flag per relation")
     facts = _read_array(archive, "facts") if header["has_facts"] else None
-    if facts is not None and not (
-        facts.dtype == np.int32
-        and facts.ndim == 2
-        and len(facts) == 3
-        and ((facts >= 0) & (facts < np.array([[n], [n], [m]]))).all()
-    ):
-        raise ValueError("facts does not hold positions of the labels")
+    if facts is not None:
+        require_positions(facts, n, m, "facts")
 
     solvers = {solver.__name__: solver for solver in cls.solvers}
     given, used = (
@@ -127,10 +133,10 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: zipfile.ZipFil
     )
     model = cls(rank, given, dtype=dtype.name, random_state=header["random_state"])
     model.factors_, model.entities_, model.relations_ = cls.layout(*factors), entities, relations
-    model.solver_, model.stop_reason_ = used.resolve(1.0), header["stop_reason"]
+    model.solver_, model.stop_reason_ = used.resolve(1.0, 1.0), header["stop_reason"]
     model.relative_error_ = header["relative_error"]
-    model.history_ = pd.DataFrame(header["history"], dtype=float)
-    model.history_.index = pd.RangeIndex(1, len(model.history_) + 1, name="sweep")
+    model.history_ = history_frame(header["history"])
+    model.fact_count_ = whole_number("fact_count", header["fact_count"], least=0)
     model.facts_, model.reflexive_ = facts, reflexive
     return model
 
@@ -156,6 +162,8 @@ def _solver_to_json(solver: Any) -> dict[str, Any]:
 def _to_json(label: Hashable) -> Any:
     if isinstance(label, np.generic) and label.dtype.kind in "biuf":
         label = label.item()
+    elif isinstance(label, np.datetime64):
+        label = pd.Timestamp(label)
     if label is None or isinstance(label, str | int | float):
         return label
     for tag, (kind, encode, _) in _LABEL_TYPES.items():

@@ -54,7 +54,8 @@ class Products:
 
     def queries(self, axis: int, coords: np.ndarray) -> Array:
         used, rank = self._used(axis), self.blocks[0].shape[1]
-        vectors = self.engine.array(np.zeros((coords.shape[1], len(used), rank), self.engine.dtype))
+        vectors = self.engine.empty((coords.shape[1], len(used), rank))
+        vectors[:] = 0
         for coefficient, blocks in self.terms:
             left, right = (self.blocks[blocks[other]][coords[other]] for other in OTHER_AXES[axis])
             vectors[:, used.index(blocks[axis])] += coefficient * left * right

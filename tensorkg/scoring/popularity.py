@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensorkg.graph.coords import RELATION
+from tensorkg.graph.coords import RELATION, pair_keys
 from tensorkg.scoring.queries import QuerySet
 
 
@@ -10,10 +10,10 @@ def popularity_ranks(
     axis: int, triples: np.ndarray, training: np.ndarray, facts: np.ndarray, n: int
 ) -> np.ndarray:
     """Filtered ranks as in `rank_answers`, where a score is a count in `training`."""
-    pairs, counts = np.unique(_key(training[RELATION], training[axis]), return_counts=True)
+    pairs, counts = np.unique(pair_keys(training[RELATION], training[axis]), return_counts=True)
 
     def count(relations: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        keys = _key(relations, answers)
+        keys = pair_keys(relations, answers)
         at = np.searchsorted(pairs, keys)
         return np.append(counts, 0)[at] * (np.append(pairs, -1)[at] == keys)
 
@@ -29,17 +29,17 @@ def popularity_ranks(
     return 1 + (better - true_better) + (tied - true_tied) / 2
 
 
-def _key(high: np.ndarray, low: np.ndarray | int) -> np.ndarray:
-    return high.astype(np.int64) << 32 | low
-
-
 def _better_and_tied(
     groups: np.ndarray, scores: np.ndarray, own_groups: np.ndarray, own: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """How many scores in its group lie above each own score, and how many equal it."""
-    table = np.sort(_key(groups, scores))
+    table = np.sort(pair_keys(groups, scores))
     first, after, end = (
         np.searchsorted(table, keys)
-        for keys in (_key(own_groups, own), _key(own_groups, own + 1), _key(own_groups + 1, 0))
+        for keys in (
+            pair_keys(own_groups, own),
+            pair_keys(own_groups, own + 1),
+            pair_keys(own_groups + 1, 0),
+        )
     )
     return end - after, after - first

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.engines.base import Groups
-from tensorkg.graph.coords import OTHER_AXES, distinct, group
+from tensorkg.graph.coords import OTHER_AXES, distinct, group, pair_keys
 
 
 class QuerySet:
@@ -28,11 +28,11 @@ class QuerySet:
         first, second = OTHER_AXES[self.axis]
         # One cheap pass leaves few facts to match, when the queries are few.
         facts = facts.compress(np.isin(facts[first], self.coords[first]), axis=1)
-        own, theirs = (c[first].astype(np.int64) << 32 | c[second] for c in (self.coords, facts))
+        own, theirs = (pair_keys(c[first], c[second]) for c in (self.coords, facts))
         queries = pd.Index(own).get_indexer(theirs)
         return queries[queries >= 0], facts[self.axis][queries >= 0]
 
     def gather(self, queries: np.ndarray, answers: np.ndarray) -> Groups:
         """Each query's answers, sorted and once each."""
-        keys = distinct(queries.astype(np.int64) << 32 | answers)
+        keys = distinct(pair_keys(queries, answers))
         return Groups(np.searchsorted(keys >> 32, np.arange(len(self) + 1)), keys & 0xFFFFFFFF)

@@ -14,11 +14,9 @@ def gram(engine: Engine, factor: Array) -> Array:
 
 def column_costs(engine: Engine, factors: Sequence[Array], reg: Sequence[float]) -> list[Array]:
     """Each factor's penalty, summed over its rows. One that has none is costed as the dearest."""
-    return [
-        (weight or max(reg))
-        * engine.map_rows(lambda x: [engine.backend.sum(x * x, 0)], [factor])[0]
-        for weight, factor in zip(reg, factors)
-    ]
+    tl = engine.backend
+    squares = (engine.map_rows(lambda x: [tl.sum(x * x, 0)], [factor])[0] for factor in factors)
+    return [(weight or max(reg)) * each for weight, each in zip(reg, squares)]
 
 
 def identity(engine: Engine, like: Array) -> Array:

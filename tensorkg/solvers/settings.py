@@ -4,7 +4,8 @@ Solvers run on values divided by their root mean square, the *scale*, and on fac
 by its cube root. Settings are in the user's units, and are converted here.
 """
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,9 +14,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from tensorkg.checks import non_negative, one_of, whole_number
+from tensorkg.solvers.weighted_als import Weights
 
 
-class Solver(BaseEstimator):
+class Solver(BaseEstimator, ABC):
     """What all solvers' settings have in common."""
 
     max_iter: Any
@@ -25,9 +27,12 @@ class Solver(BaseEstimator):
     def __sklearn_clone__(self) -> Self:
         return copy(self)  # the usual clone would unfit a model that was given as `init`
 
-    def resolve(self, scale: float) -> Self:
-        """A copy with every setting checked, and every default filled in."""
-        raise NotImplementedError
+    @abstractmethod
+    def resolve(self, scale: float, degree: float) -> Self:
+        """A copy with every setting checked, and every default filled in.
+
+        `degree` is the mean number of triples that an entity is in.
+        """
 
     @property
     def wants_trial(self) -> bool:
@@ -53,7 +58,8 @@ class ALS(Solver):
     `WeightedALS` ranks missing links far better.
 
     Args:
-        reg: The penalty: a number, or one per factor. By default 0.01 for values near 1.
+        reg: The penalty: a number, or one per factor. By default, for values near 1, a hundredth
+            of the mean number of triples per entity, and at most 1.
         max_iter: The most sweeps to run.
         tol: Stop at a relative change in the objective below this. 0 never stops early.
         init: "random", factor arrays in the layout of `factors_`, or a fitted model.
@@ -67,18 +73,16 @@ class ALS(Solver):
     nonnegative: bool = False
     accelerate: bool = False
 
-    def resolve(self, scale: float) -> Self:
+    def resolve(self, scale: float, degree: float) -> Self:
         for name in ("nonnegative", "accelerate"):
             if getattr(self, name):
                 raise ValueError(f"ALS does not support {name}=True.")
-        reg: Any = 0.01 * scale ** (4 / 3) if self.reg is None else self.reg
+        reg: Any = min(0.01 * degree, 1) * scale ** (4 / 3) if self.reg is None else self.reg
         if isinstance(reg, list | tuple | np.ndarray):
             reg = tuple(non_negative("reg", each) for each in reg)
         else:
             reg = non_negative("reg", reg)
-        return replace(
-            self, reg=reg, nonnegative=False, accelerate=False, **self._common(self.max_iter)
-        )
+        return replace(self, reg=reg, **self._common(self.max_iter))
 
     def penalties(self, factors: Sequence[str], scale: float) -> list[float]:
         """Resolved `reg` for each of the named factors, in the solver's units."""
@@ -117,7 +121,7 @@ class WeightedALS(Solver):
     tol: float = 1e-3
     init: Any = "random"
 
-    def resolve(self, scale: float) -> Self:
+    def resolve(self, scale: float, degree: float) -> Self:
         unobserved = non_negative("unobserved", self.unobserved)
         one_of("penalty", self.penalty, ("n3", "l2"))
         background = float(unobserved > 0) if self.background is None else self.background
@@ -134,14 +138,14 @@ class WeightedALS(Solver):
     def wants_trial(self) -> bool:
         return self.max_iter is None and self.unobserved > 0 and self.tol > 0
 
-    def weights(self, scale: float) -> Iterator[float]:
-        """Resolved `unobserved` and `background`, then the penalty's square and cube weights."""
+    def weights(self, scale: float) -> Weights:
+        """The resolved settings, in the solver's units."""
         assert self.reg is not None
         assert self.background is not None
         reg = self.reg / self._unit(scale)
-        yield from (self.unobserved, self.background)
         # The small square term keeps the cubic penalty's systems well-conditioned near 0.
-        yield from (0.001 * reg, reg) if self.penalty == "n3" else (reg, 0.0)
+        square, cube = (0.001 * reg, reg) if self.penalty == "n3" else (reg, 0.0)
+        return Weights(self.unobserved, self.background, square, cube)
 
     def _unit(self, scale: float) -> float:
         return scale if self.penalty == "n3" else scale ** (4 / 3)

@@ -1,6 +1,7 @@
 """CP by confidence-weighted least squares, which ranks links well."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from tensorkg.engines.base import Array, Cells, Descend, Engine
 from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL
@@ -10,14 +11,17 @@ from tensorkg.solvers.sweeps import Sweep
 _CG_STEPS = 3
 
 
+class Weights(NamedTuple):
+    """Of the objective's terms."""
+
+    unobserved: float
+    background: float
+    square: float
+    cube: float
+
+
 def weighted_als(
-    engine: Engine,
-    cells: Cells,
-    start: Sequence[Array],
-    unobserved: float,
-    background: float,
-    square: float,
-    cube: float,
+    engine: Engine, cells: Cells, start: Sequence[Array], weights: Weights
 ) -> Iterator[Sweep]:
     """With s = ⟨H[h], T[t], V[r]⟩, and queries q = (h, r) that have c_q answers, minimize
 
@@ -31,6 +35,7 @@ def weighted_als(
     """
     tensor = engine.tensor(cells, start[0].shape[1])
     n, _, m = tensor.shape
+    unobserved, background, square, cube = weights
     pull, floor = unobserved / n, background * tensor.count / (n * n * m)
     factors = list(start)
     grams = [gram(engine, factor) for factor in factors]

@@ -1,5 +1,6 @@
 """How well a model ranks held-out facts, and whether to believe the figure."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -122,9 +123,20 @@ class Evaluation(Ranks):
     @cached_property
     def linked_share(self) -> float:
         """The share of test facts whose two entities some training fact links, either way."""
-        pairs = np.hstack([self._held.triples, self._training])[:RELATION]
-        own, trained = np.split(pack([pairs.min(0), pairs.max(0)]), [self._held.triples.shape[1]])
-        return float(pd.Series(own).isin(trained).sum() / self.count)
+        return (
+            self._count_trained(lambda c: [c[:RELATION].min(0), c[:RELATION].max(0)]) / self.count
+        )
+
+    @cached_property
+    def repeated(self) -> int:
+        """How many test facts are training facts too. They test memory, not prediction."""
+        return self._count_trained(list)
+
+    def _count_trained(self, columns: Callable[[np.ndarray], list[np.ndarray]]) -> int:
+        """How many test facts agree with some training fact in these columns."""
+        keys = pack(columns(np.hstack([self._held.triples, self._training])))
+        own, trained = np.split(keys, [self._held.triples.shape[1]])
+        return int(pd.Series(own).isin(trained).sum())
 
     def to_frame(self) -> pd.DataFrame:
         """Each test fact, with the filtered rank of its head and of its tail."""
@@ -139,7 +151,14 @@ class Evaluation(Ranks):
         return pd.DataFrame(rows, self._held.graph.relations[list(groups)].rename("relation"))
 
     def to_dict(self) -> dict[str, Any]:
-        context = ("count", "standard_error", "unseen", "popularity_mrr", "linked_share")
+        context = (
+            "count",
+            "standard_error",
+            "unseen",
+            "repeated",
+            "popularity_mrr",
+            "linked_share",
+        )
         more = {name: getattr(self, name) for name in context}
         return {**super().to_dict(), **more, "raw": self.raw.to_dict()}
 
@@ -154,4 +173,6 @@ class Evaluation(Ranks):
             "Test triples": f"{self.count:,} ({self.unseen:,} with a label unseen in training)",
             "Already linked": f"{self.linked_share:.1%} of test pairs have a link in training",
         }
+        if self.repeated:
+            rows["Not held out"] = f"{self.repeated:,} of the test triples are in training too"
         return "\n".join(f"{name:<16}{text}" for name, text in rows.items())

@@ -12,8 +12,8 @@ import numpy as np
 
 from tensorkg.engines.base import Descend, Descended
 from tensorkg.engines.cpu.compiling import kernel
-from tensorkg.engines.cpu.gather import LOOKAHEAD, gather_add, prefetch
-from tensorkg.engines.cpu.layout import Rows, Span, balanced_blocks, even_blocks
+from tensorkg.engines.cpu.gather import LONG_ROW, LOOKAHEAD, carry, gather_add, prefetch
+from tensorkg.engines.cpu.layout import Span, SparseRows, balanced_blocks, even_blocks
 from tensorkg.engines.cpu.threads import Threads
 
 _TILE_NUMBERS = 80_000  # in a tile's rows and queries together
@@ -43,7 +43,12 @@ class RowDescent:
     """The rows of one factor: their cells (with weights), their targets, and their queries."""
 
     def __init__(
-        self, cells: Rows, targets: np.ndarray, queries: Rows, rank: int, threads: Threads
+        self,
+        cells: SparseRows,
+        targets: np.ndarray,
+        queries: SparseRows,
+        rank: int,
+        threads: Threads,
     ) -> None:
         self._cells, self._targets, self._queries = cells, targets, queries
         self._no_queries = queries._replace(pointers=np.zeros_like(queries.pointers))
@@ -130,12 +135,12 @@ def _gather_cells(
 def _descend_tile(
     x: np.ndarray,
     first: int,
-    cells: Rows,
+    cells: SparseRows,
     targets: np.ndarray,
     scores: np.ndarray,
     partners: tuple[np.ndarray, np.ndarray],
     shared: np.ndarray,
-    queries: Rows,
+    queries: SparseRows,
     per_answer: np.ndarray,
     square: float,
     cube: float,
@@ -171,29 +176,32 @@ def _descend_tile(
 @kernel
 def _gather_sides(
     first: int,
-    cells: Rows,
+    cells: SparseRows,
     targets: np.ndarray,
     partners: tuple[np.ndarray, np.ndarray],
     side: np.ndarray,
     diagonal: np.ndarray,
 ) -> None:
+    total = np.zeros(side.shape[1])
     for i in range(len(side)):
-        end = cells.pointers[first + i + 1]
-        for start in range(cells.pointers[first + i], end, _RUN):
+        begin, end = cells.pointers[first + i], cells.pointers[first + i + 1]
+        for start in range(begin, end, _RUN):
             stop = min(start + _RUN, end)
             gather_add(side[i], targets, start, stop, partners, cells.indices)
             squares, twice = partners + partners, cells.indices + cells.indices
             gather_add(diagonal[i], cells.weights, start, stop, squares, twice)
+            if end - begin > LONG_ROW:
+                carry(side[i], total, stop - begin, end - begin)
 
 
 @kernel
 def _precondition(
     x: np.ndarray,
     first: int,
-    cells: Rows,
+    cells: SparseRows,
     partner: np.ndarray,
     shared: np.ndarray,
-    queries: Rows,
+    queries: SparseRows,
     per_answer: np.ndarray,
     square: float,
     cube: float,
@@ -221,7 +229,7 @@ def _precondition(
 
 @kernel
 def _spread_over_queries(
-    p: np.ndarray, first: int, queries: Rows, partner: np.ndarray, out: np.ndarray
+    p: np.ndarray, first: int, queries: SparseRows, partner: np.ndarray, out: np.ndarray
 ) -> None:
     base = queries.pointers[first]
     for i in range(len(p)):
@@ -233,7 +241,7 @@ def _spread_over_queries(
 
 @kernel
 def _collect_from_queries(
-    products: np.ndarray, first: int, queries: Rows, partner: np.ndarray, image: np.ndarray
+    products: np.ndarray, first: int, queries: SparseRows, partner: np.ndarray, image: np.ndarray
 ) -> None:
     base, count = queries.pointers[first], len(products)
     own = np.empty(count, np.int32)
@@ -249,16 +257,17 @@ def _collect_from_queries(
 def _add_observed(
     p: np.ndarray,
     first: int,
-    cells: Rows,
+    cells: SparseRows,
     scores: np.ndarray,
     partners: tuple[np.ndarray, np.ndarray],
     image: np.ndarray,
 ) -> None:
     """image[i] += Σ_cells weight · (p[i] · y) · y."""
     (left, right), (lefts, rights) = partners, cells.indices
+    total = np.zeros(p.shape[1])
     for i in range(len(p)):
-        own, end = p[i], cells.pointers[first + i + 1]
-        for start in range(cells.pointers[first + i], end, _RUN):
+        own, begin, end = p[i], cells.pointers[first + i], cells.pointers[first + i + 1]
+        for start in range(begin, end, _RUN):
             stop = min(start + _RUN, end)
             for cell in range(start, stop):
                 if cell + LOOKAHEAD < stop:
@@ -269,6 +278,8 @@ def _add_observed(
                     score += own[c] * a[c] * b[c]
                 scores[cell] = cells.weights[cell] * score
             gather_add(image[i], scores, start, stop, partners, cells.indices)
+            if end - begin > LONG_ROW:
+                carry(image[i], total, stop - begin, end - begin)
 
 
 @kernel

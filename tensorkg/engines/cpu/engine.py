@@ -39,7 +39,11 @@ class CpuEngine:
         return NumpyBackend()
 
     def array(self, values: Any) -> np.ndarray:
-        return np.ascontiguousarray(values, self.dtype)
+        if values.dtype == self.dtype and values.flags.c_contiguous:
+            return values
+        converted = empty(values.shape, self.dtype)
+        converted[...] = values
+        return converted
 
     def to_numpy(self, array: np.ndarray) -> np.ndarray:
         return array

@@ -13,8 +13,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from tensorkg.engines.cpu.compiling import kernel
+
 LOOKAHEAD = 20
 """How many cells ahead to fetch rows: about one trip to memory."""
+
+LONG_ROW = 512
+"""More cells than this lose digits if they are summed one by one in float32."""
 
 _LINE_BITS = 512
 _STRIP = 4  # vectors summed at a time; four fit the registers of AVX2 and NEON too
@@ -36,6 +41,18 @@ def gather_add(
 
 def prefetch(row: np.ndarray) -> None:
     """Start loading a row into the cache."""
+
+
+@kernel
+def carry(row: np.ndarray, total: np.ndarray, done: int, count: int) -> None:
+    """Keep a long row's sum exact, by moving it into a float64 `total` now and then.
+
+    Call it with `done` of the `count` cells added. At the end the sum is back in `row`.
+    """
+    if done % LONG_ROW == 0 or done == count:
+        for c in range(len(row)):
+            whole = total[c] + row[c]
+            row[c], total[c] = (whole, 0.0) if done == count else (0.0, whole)
 
 
 @overload(gather_add, inline="always", strict=False)

@@ -15,7 +15,7 @@ _MOST_BLOCKS = 256
 _CACHE_LINE = 64
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """A sparse matrix, row by row. A cell has a weight, and an index into each partner factor."""
 
     pointers: np.ndarray

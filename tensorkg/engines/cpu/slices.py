@@ -11,7 +11,7 @@ import numpy as np
 from tensorkg.engines.base import Cells, Solve, Solved
 from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.gather import LOOKAHEAD, prefetch
-from tensorkg.engines.cpu.layout import Rows, balanced_blocks, empty, runs, sort_into_rows
+from tensorkg.engines.cpu.layout import SparseRows, balanced_blocks, empty, runs, sort_into_rows
 from tensorkg.engines.cpu.solving import RowSolver, accumulate, gather_rows, tile_rows
 from tensorkg.engines.cpu.threads import Threads
 from tensorkg.graph.coords import distinct, pack
@@ -36,7 +36,7 @@ class CpuSlices:
             order = sort_into_rows(keys, size, order)[1]
         anchors, members, relations = anchors[order], members[order], relations[order]
         pointers = runs(relations, anchors)
-        self._fibres = Rows(pointers, (members,), cells.values[order].astype(dtype))
+        self._fibres = SparseRows(pointers, (members,), cells.values[order].astype(dtype))
         self._anchors = anchors[pointers[:-1]]
         count = len(self._anchors)
         self._cut_into_pieces(relations[pointers[:-1]], m, rank)
@@ -44,13 +44,16 @@ class CpuSlices:
         # What each fibre sends to its members, then what it sends to its anchor. The first
         # half holds y until then.
         self._messages = empty((2, count, rank), dtype)
-        self._projection = empty((m + len(self._spilled), rank, rank), dtype)
+        self._projection = empty((m, rank, rank), dtype)
+        self._spares = empty((len(self._spilled), rank, rank), dtype)
         self._solution = empty((n, rank), dtype)
         fibres = np.arange(count, dtype=np.int32)
         sources = np.append(count + fibres, np.repeat(fibres, np.diff(pointers)))
         weights = np.append(np.ones(count, dtype), self._fibres.weights)
         pointers, order = sort_into_rows(np.append(self._anchors, members), n)
-        self._solver = RowSolver(Rows(pointers, (sources[order],), weights[order]), rank, threads)
+        self._solver = RowSolver(
+            SparseRows(pointers, (sources[order],), weights[order]), rank, threads
+        )
 
     def _cut_into_pieces(self, slices: np.ndarray, m: int, rank: int) -> None:
         """A piece is the part of a slice in one block: its slice, target, and range of fibres.
@@ -75,14 +78,13 @@ class CpuSlices:
         self._threads.map(
             lambda pieces: _project(
                 pieces, self._flipped, self._anchors, *self._fibres,
-                entities, self._tile, self._messages[0], self._projection,
+                entities, self._tile, self._messages[0], self._projection, self._spares,
             ),
             self._blocks,
         )  # fmt: skip
-        m = len(self._flipped)
-        for spare, owner in zip(self._projection[m:], self._spilled):
+        for spare, owner in zip(self._spares, self._spilled):
             self._projection[owner] += spare
-        return self._projection[:m]
+        return self._projection
 
     def solve_entities(self, cores: np.ndarray, rule: Solve) -> Solved:
         self._threads.map(
@@ -117,12 +119,14 @@ def _project(
     tile: int,
     gathered: np.ndarray,
     out: np.ndarray,
+    spares: np.ndarray,
 ) -> None:
     rank = entities.shape[1]
     anchored = np.empty((tile, rank), entities.dtype)
     part = np.empty((rank, rank), entities.dtype)
     for i in range(len(pieces)):
-        k, total, start, stop = pieces[i, 0], out[pieces[i, 1]], pieces[i, 2], pieces[i, 3]
+        k, target, start, stop = pieces[i]
+        total = out[k] if target == k else spares[target - len(out)]
         if start == stop:
             total.fill(0)
         for first in range(start, stop, tile):
@@ -151,7 +155,7 @@ def _send_messages(
     anchored = np.empty((tile, rank), entities.dtype)
     transposed = np.empty((rank, rank), entities.dtype)
     for i in range(len(pieces)):
-        k, start, stop = pieces[i, 0], pieces[i, 2], pieces[i, 3]
+        k, _, start, stop = pieces[i]
         core = cores[k]
         # BLAS's fast path for small products does not take a transposed view.
         prefetch(core.ravel())

@@ -4,8 +4,8 @@ import numpy as np
 
 from tensorkg.engines.base import Solve, Solved
 from tensorkg.engines.cpu.compiling import kernel
-from tensorkg.engines.cpu.gather import gather_add
-from tensorkg.engines.cpu.layout import Rows, Span, balanced_blocks, empty, sort_into_rows
+from tensorkg.engines.cpu.gather import LONG_ROW, carry, gather_add
+from tensorkg.engines.cpu.layout import Span, SparseRows, balanced_blocks, empty, sort_into_rows
 from tensorkg.engines.cpu.threads import Threads
 
 _PIECE = 2048
@@ -19,9 +19,9 @@ def tile_rows(rank: int) -> int:
 class RowSolver:
     """Solves all the rows of one sparse matrix, each by one thread."""
 
-    def __init__(self, rows: Rows, rank: int, threads: Threads) -> None:
+    def __init__(self, rows: SparseRows, rank: int, threads: Threads) -> None:
         self._threads = threads
-        self._pieces: Rows | None = None
+        self._pieces: SparseRows | None = None
         lengths = np.diff(rows.pointers)
         if lengths.max() > np.clip(len(rows.weights) // 32, 2 * _PIECE, 32 * _PIECE):
             # A long row would keep one thread busy alone, and lose digits in its sum. So add
@@ -32,7 +32,7 @@ class RowSolver:
             self._piece_blocks = balanced_blocks((np.diff(cuts) + 1) * 2 * max(rank, 32))
             pieces = np.arange(len(cuts) - 1, dtype=np.int32)
             ones = np.ones(len(pieces), rows.weights.dtype)
-            rows = Rows(np.searchsorted(cuts, rows.pointers), (pieces,), ones)
+            rows = SparseRows(np.searchsorted(cuts, rows.pointers), (pieces,), ones)
         self._blocks = balanced_blocks((np.diff(rows.pointers) + 4 + rank / 4) * max(rank, 32))
         self._tile = tile_rows(rank)
         firsts = [first for block in self._blocks for first in range(*block, self._tile)]
@@ -55,7 +55,7 @@ class RowSolver:
 
         return Solved(out, *self._threads.add_up(solve_block, self._blocks))
 
-    def _add_pieces(self, pieces: Rows, partners: tuple[np.ndarray, ...]) -> np.ndarray:
+    def _add_pieces(self, pieces: SparseRows, partners: tuple[np.ndarray, ...]) -> np.ndarray:
         sums = empty((len(pieces.pointers) - 1, partners[0].shape[1]), partners[0].dtype)
         self._threads.map(
             lambda span: gather_rows(*pieces, partners, span[0], sums[slice(*span)]),
@@ -64,7 +64,7 @@ class RowSolver:
         return sums
 
 
-def _by_length(rows: Rows, firsts: np.ndarray) -> tuple[Rows, np.ndarray]:
+def _by_length(rows: SparseRows, firsts: np.ndarray) -> tuple[SparseRows, np.ndarray]:
     """The rows of each tile from short to long, and which row each one was.
 
     Rows are mostly a few cells long, so it pays that the processor can predict where one ends.
@@ -76,7 +76,7 @@ def _by_length(rows: Rows, firsts: np.ndarray) -> tuple[Rows, np.ndarray]:
     cells = np.repeat(rows.pointers[visits] - pointers[:-1], lengths[visits])
     cells += np.arange(len(cells))
     indices = tuple(index[cells] for index in rows.indices)
-    return Rows(pointers, indices, rows.weights[cells]), visits
+    return SparseRows(pointers, indices, rows.weights[cells]), visits
 
 
 @kernel
@@ -90,8 +90,14 @@ def gather_rows(
 ) -> None:
     """For the rows from `first` on: the weighted sum of their cells' products of partner rows."""
     out.fill(0)
+    total = np.zeros(out.shape[1])
     for i in range(len(out)):
-        gather_add(out[i], weights, pointers[first + i], pointers[first + i + 1], partners, indices)
+        begin, end = pointers[first + i], pointers[first + i + 1]
+        for start in range(begin, end, LONG_ROW):
+            stop = min(start + LONG_ROW, end)
+            gather_add(out[i], weights, start, stop, partners, indices)
+            if end - begin > LONG_ROW:
+                carry(out[i], total, stop - begin, end - begin)
 
 
 @kernel
@@ -141,7 +147,7 @@ def _solve_rows(
 
 @kernel
 def _flush_and_dot(solution: np.ndarray, side: np.ndarray, negligible: float) -> float:
-    zero = total = solution.dtype.type(0)
+    zero, total = solution.dtype.type(0), 0.0
     for i in range(len(solution)):
         value = zero if abs(solution[i]) < negligible else solution[i]
         solution[i] = value

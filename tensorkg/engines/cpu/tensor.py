@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorkg.engines.base import Cells, Descend, Descended, Solve, Solved
 from tensorkg.engines.cpu.descending import RowDescent, weighted_gram
-from tensorkg.engines.cpu.layout import Rows, runs, sort_into_rows, uniform_blocks
+from tensorkg.engines.cpu.layout import SparseRows, runs, sort_into_rows, uniform_blocks
 from tensorkg.engines.cpu.solving import RowSolver
 from tensorkg.engines.cpu.threads import Threads
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
@@ -50,10 +50,10 @@ class CpuTensor:
             uniform_blocks(len(answers), self._rank * (2 + self._rank / 16)),
         )[0]
 
-    def _rows(self, axis: int, weights: np.ndarray) -> Rows:
+    def _rows(self, axis: int, weights: np.ndarray) -> SparseRows:
         pointers, order = self._sorted[axis]
         indices = tuple(self._cells.coords[other][order] for other in _PARTNERS[axis])
-        return Rows(pointers, indices, weights.astype(self._dtype)[order])
+        return SparseRows(pointers, indices, weights.astype(self._dtype)[order])
 
     @cached_property
     def _solvers(self) -> list[RowSolver]:
@@ -78,7 +78,7 @@ class CpuTensor:
         def descent(axis: int) -> RowDescent:
             asking = coords[axis][: 0 if axis == TAIL else None]
             pointers, order = sort_into_rows(asking, self.shape[axis])
-            queries = Rows(pointers, (coords[_PARTNERS[axis][1]][order],), answers[order])
+            queries = SparseRows(pointers, (coords[_PARTNERS[axis][1]][order],), answers[order])
             cells = self._rows(axis, self._cells.weights)
             own_targets = targets[self._sorted[axis][1]]
             return RowDescent(cells, own_targets, queries, self._rank, self._threads)
