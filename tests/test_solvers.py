@@ -190,3 +190,11 @@ def test_cp_completes_a_tensor_at_its_own_rank():
     solver = tk.WeightedALS(unobserved=0, reg=0.001, max_iter=100)
     model = tk.CP(3, solver, random_state=0).fit(graph_of(x * seen))
     assert np.linalg.norm((dense.scores(model) - x)[~seen]) < 0.02 * np.linalg.norm(x[~seen])
+
+
+@pytest.mark.parametrize("model", [tk.RESCAL, tk.CP])
+@pytest.mark.parametrize(("n", "m"), [(1000, 10_000), (20_000, 2000)])
+def test_the_default_penalty_leaves_something_of_a_graph_with_no_structure(model, n, m):
+    graph = dense.random_graph(0, n, m, 200_000)
+    fitted = model(4, random_state=0, verbose=False).fit(graph)
+    assert (1 - fitted.relative_error_**2) * len(graph) > 1

@@ -150,7 +150,7 @@ class Engine(Protocol):
         """Run `step` on matching blocks of the arrays' rows, and add up its results in float64.
 
         With `out`, the first result is that block of `out`, which may be one of the arrays.
-        `step` may run elsewhere, so it captures only arrays and the backend.
+        `step` may also change its blocks in place. It captures only arrays and the backend.
         """
 
     def tensor(self, cells: Cells, rank: int) -> Tensor: ...

@@ -17,10 +17,10 @@ _FRESH = 0.1  # the size of what an earlier model lacks, beside the rest
 
 
 def random_factor(problem: Problem, used: np.ndarray, rows: int, size: float) -> Array:
-    """Draws with standard deviation `size`, the same in either precision. Unused rows are 0."""
-    draws = problem.rng.random((rows, problem.rank), np.float32)
-    draws -= 0.5
-    draws *= size * 12**0.5
+    """Uniform draws of standard deviation `size`, alike in both precisions. Unused rows are 0."""
+    count = rows * problem.rank
+    bits = problem.rng.integers(2**64, size=count // 4 + 1, dtype=np.uint64)  # four draws each
+    draws = bits.view(np.int16)[:count].reshape(rows, -1) * np.float32(size * 3**0.5 / 2**15)
     draws[np.bincount(used.ravel(), minlength=rows) == 0] = 0
     return problem.engine.array(draws)
 

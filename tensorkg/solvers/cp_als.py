@@ -1,12 +1,11 @@
 """CP by alternating least squares."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from tensorkg.engines.base import Array, Cells, Engine, Tensor
 from tensorkg.graph.coords import OTHER_AXES
 from tensorkg.solvers.algebra import column_costs, gram, least_squares, reciprocal
-from tensorkg.solvers.sweeps import WARM_UP, Sweep, closed_world_sweep
+from tensorkg.solvers.sweeps import Sweep, closed_world_sweep, warmed_up
 
 
 def cp_als(
@@ -16,10 +15,11 @@ def cp_als(
 
     A sweep costs O(triples · rank + (n + m) · rank²).
     """
-    tensor = engine.tensor(cells, start[0].shape[1])
+    rank = start[0].shape[1]
+    tensor = engine.tensor(cells, rank)
     if warm_up:
-        *_, last = islice(_sweeps(engine, tensor, start, (0, 0, 0)), WARM_UP)
-        start = _balance(engine, last.factors, reg)
+        start = warmed_up(_sweeps(engine, tensor, start, (0, 0, 0)), rank, max(reg))
+        start = _balance(engine, start, reg)
     return _sweeps(engine, tensor, start, reg)
 
 

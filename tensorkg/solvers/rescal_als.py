@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 from tensorkg.engines.base import Array, Cells, Engine, Slices
 from tensorkg.solvers.algebra import column_costs, gram, least_squares, reciprocal, spectrum
-from tensorkg.solvers.sweeps import WARM_UP, Sweep, closed_world_sweep, noise
+from tensorkg.solvers.sweeps import Sweep, closed_world_sweep, noise, warmed_up
 
 _HALVINGS = 6
 
@@ -20,10 +19,11 @@ def rescal_als(
     `start` is A and perhaps the cores. A sweep updates A, then the cores, and costs
     O(triples · rank + (fibres + n) · rank² + m · rank³).
     """
-    tensor = engine.slices(cells, start[0].shape[1])
+    rank = start[0].shape[1]
+    tensor = engine.slices(cells, rank)
     if warm_up:
-        *_, last = islice(_Fit(engine, tensor, (0, 0)).sweeps(*start), WARM_UP)
-        start = [_balance(engine, last.factors, reg)]
+        start = warmed_up(_Fit(engine, tensor, (0, 0)).sweeps(*start), rank, max(reg))
+        start = [_balance(engine, start, reg)]
     return _Fit(engine, tensor, reg).sweeps(*start)
 
 
@@ -72,18 +72,21 @@ class _Fit:
         gain = engine.array(reciprocal((products + self.reg[1]) * (products > 0)))
         roots = engine.array(products**0.5)
 
-        def fit_block(projected: Array, cores: Array = None) -> list[Array]:
-            cores = projected * gain if cores is None else rotation.T @ cores @ rotation
-            s = cores * roots  # G^½ R G^½
-            rows, columns = (tl.reshape(x, (-1, len(w))) for x in (s, tl.transpose(s, (0, 2, 1))))
-            flat = cores.reshape(-1)
-            squares = rows.T @ rows + columns.T @ columns
-            return [cores, squares, flat @ projected.reshape(-1), flat @ flat]
+        def summarize(cores: Array) -> list[Array]:
+            s, flat = cores * roots, cores.reshape(-1)  # G^½ R G^½
+            tall, wide = s.reshape(-1, len(w)), tl.transpose(s, (1, 0, 2)).reshape(len(w), -1)
+            return [tall.T @ tall + wide @ wide.T, flat @ flat]
 
-        cores = self.tensor.project(rotated)
-        inputs = [cores] if given is None else [cores, given]
-        squares, inner, size = engine.map_rows(fit_block, inputs, out=cores)
+        def solve(projected: Array) -> list[Array]:
+            projected *= gain
+            return summarize(projected)
+
+        projected = self.tensor.project(rotated)
+        cores = projected if given is None else rotation.T @ given @ rotation
+        squares, size = engine.map_rows(solve if given is None else summarize, [cores])
         normal, model = squares * reciprocal(products**0.5), float(tl.trace(squares)) / 2
+        # At the best cores, Aᵀ X_k A = (w wᵀ + reg) ∘ R_k.
+        inner = model + self.reg[1] * size if given is None else tl.sum(cores * projected)
         penalty = self.reg[0] * float(tl.trace(g)) + self.reg[1] * float(size)
         data = self.tensor.squared_norm
         return _State(

@@ -59,7 +59,7 @@ class ALS(Solver):
 
     Args:
         reg: The penalty: a number, or one per factor. By default, for values near 1, a hundredth
-            of the mean number of triples per entity, and at most 1.
+            of the mean number of triples per entity, and at most 0.3.
         max_iter: The most sweeps to run.
         tol: Stop at a relative change in the objective below this. 0 never stops early.
         init: "random", factor arrays in the layout of `factors_`, or a fitted model.
@@ -77,7 +77,8 @@ class ALS(Solver):
         for name in ("nonnegative", "accelerate"):
             if getattr(self, name):
                 raise ValueError(f"ALS does not support {name}=True.")
-        reg: Any = min(0.01 * degree, 1) * scale ** (4 / 3) if self.reg is None else self.reg
+        # A dense graph needs more restraint. Above 0.3 a lone triple would not survive it.
+        reg: Any = min(0.01 * degree, 0.3) * scale ** (4 / 3) if self.reg is None else self.reg
         if isinstance(reg, list | tuple | np.ndarray):
             reg = tuple(non_negative("reg", each) for each in reg)
         else:

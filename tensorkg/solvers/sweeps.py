@@ -1,11 +1,14 @@
 """What every solver yields, and when to stop asking for more."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorkg.engines.base import Array, Engine
+
+_LONGEST_WARM_UP = 20
 
 
 class Sweep(NamedTuple):
@@ -51,9 +54,16 @@ def has_converged(engine: Engine, before: Sweep, after: Sweep, tol: float) -> bo
     )
 
 
-WARM_UP = 2
-"""Sweeps without the penalty, after a random start of closed-world ALS.
+def warmed_up(unpenalized: Iterator[Sweep], rank: int, reg: float) -> Sequence[Array]:
+    """The factors after enough sweeps without the penalty to withstand it.
 
-Random factors account for next to nothing, so a penalty would shrink them all to 0, which is
-always a local minimum.
-"""
+    Random factors account for next to nothing, so a penalty would shrink them all to 0, which
+    is always a local minimum. A component survives once its norm is above 2 · reg^¾.
+    """
+    enough, before = rank * (4 * reg**0.75) ** 2 / 2, 0.0
+    for number, sweep in enumerate(islice(unpenalized, _LONGEST_WARM_UP)):
+        gain = sweep.baseline - sweep.objective
+        if number and (gain > enough or gain < 1.05 * before):
+            break
+        before = gain
+    return sweep.factors

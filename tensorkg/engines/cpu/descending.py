@@ -16,7 +16,7 @@ from tensorkg.engines.cpu.gather import LONG_ROW, LOOKAHEAD, carry, gather_add, 
 from tensorkg.engines.cpu.layout import Span, SparseRows, balanced_blocks, even_blocks
 from tensorkg.engines.cpu.threads import Threads
 
-_TILE_NUMBERS = 80_000  # in a tile's rows and queries together
+_TILE_NUMBERS = 50_000  # in a tile's rows and queries together
 _MANY_QUERIES = 128
 _RUN = 32  # cells whose rows are read twice before they leave the first-level cache
 _GRAM_ROWS = 2048
@@ -153,12 +153,18 @@ def _descend_tile(
     asked = queries.pointers[first + count] - queries.pointers[first]
     products = np.empty((2, asked, rank), x.dtype)
     progress, solved = np.zeros(count, x.dtype), np.zeros(count, x.dtype)
+    shares = False  # a Gram matrix with a zero diagonal is all zero
+    for c in range(rank):
+        shares |= shared[c, c] != 0
 
     _gather_sides(first, cells, targets, partners, work.side, work.scaling)
     _precondition(x, first, cells, partners[1], shared, queries, per_answer, square, cube, work)
     for step in range(steps + 1):
         p = work.direction if step else x
-        np.dot(p, shared, work.image)
+        if shares:
+            np.dot(p, shared, work.image)
+        else:
+            work.image.fill(0)
         if asked:
             _spread_over_queries(p, first, queries, partners[1], products[0])
             np.dot(products[0], per_answer, products[1])

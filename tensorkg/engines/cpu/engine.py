@@ -15,7 +15,7 @@ from tensorkg.engines.cpu.tensor import CpuTensor
 from tensorkg.engines.cpu.threads import Threads, Totals
 from tensorkg.graph.coords import HEAD, RELATION, pack
 
-_STEP_NUMBERS = 100_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
+_STEP_NUMBERS = 200_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
 
 
 class CpuEngine:
