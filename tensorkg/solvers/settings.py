@@ -114,7 +114,7 @@ class WeightedALS(Solver):
         init: "random", factor arrays in the layout of `factors_`, or a fitted model.
     """
 
-    unobserved: float = 10.0
+    unobserved: float = 7.0
     background: float | None = None
     reg: float | None = None
     penalty: str = "n3"

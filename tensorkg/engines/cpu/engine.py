@@ -15,7 +15,7 @@ from tensorkg.engines.cpu.tensor import CpuTensor
 from tensorkg.engines.cpu.threads import Threads, Totals
 from tensorkg.graph.coords import HEAD, RELATION, pack
 
-_STEP_NUMBERS = 200_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
+_STEP_BYTES = 800_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
 
 
 class CpuEngine:
@@ -59,7 +59,7 @@ class CpuEngine:
     ) -> list[Any]:
         count, *row_shape = arrays[0].shape
         numbers = math.prod(row_shape)
-        step_rows = max(_STEP_NUMBERS // numbers, 1)
+        step_rows = max(_STEP_BYTES // (numbers * self.dtype.itemsize), 1)
 
         def run_block(span: Span) -> list[Any]:
             totals = Totals()

@@ -16,6 +16,8 @@ from tensorkg.engines.cpu.solving import RowSolver, accumulate, gather_rows, til
 from tensorkg.engines.cpu.threads import Threads
 from tensorkg.graph.coords import distinct, pack
 
+_FEW_FIBRES = 12
+
 
 class CpuSlices:
     """See `engines.base.Slices`."""
@@ -157,15 +159,21 @@ def _send_messages(
     for i in range(len(pieces)):
         k, _, start, stop = pieces[i]
         core = cores[k]
-        # BLAS's fast path for small products does not take a transposed view.
         prefetch(core.ravel())
-        for c in range(rank if start < stop else 0):
+        # BLAS is slow on a transposed view, so a copy pays unless the fibres are few.
+        copied = stop - start > _FEW_FIBRES
+        for c in range(rank if copied else 0):
             for d in range(rank):
                 transposed[c, d] = core[d, c]
-        inward, outward = (core, transposed) if flipped[k] else (transposed, core)
         for first in range(start, stop, tile):
             last = min(first + tile, stop)
             a, y = anchored[: last - first], messages[0][first:last]
-            np.dot(y, inward, messages[1][first:last])
             _take_rows(entities, anchors, first, a)
-            np.dot(a, outward, y)
+            for rows, out, plain in (
+                (y, messages[1][first:last], flipped[k]),
+                (a, y, not flipped[k]),
+            ):
+                if plain or copied:
+                    np.dot(rows, core if plain else transposed, out)
+                else:
+                    np.dot(rows, core.T, out)
