@@ -97,7 +97,7 @@ def pykeen_evaluate(path, rank):
     """Filtered ranking of the test split with ComplEx, scaled up from a sample.
 
     Each candidate is a dot product of length 2·rank, as it is for SimplE of that rank.
-    ComplEx is the faster of the two in PyKEEN, and its best batch size is the one counted.
+    The better of two batch sizes is the one counted.
     """
     from pykeen.evaluation import RankBasedEvaluator
     from pykeen.models import ComplEx
