@@ -1,7 +1,7 @@
 """Factorize knowledge graphs and predict their missing links.
 
 >>> import tensorkg as tk
->>> model = tk.SimplE(random_state=0).fit(tk.datasets.demo())
+>>> model = tk.SimplE(rank=12, random_state=0).fit(tk.datasets.demo())
 >>> model.complete(head="Marie Curie", relation="lived in", k=1)["tail"].item()
 'Paris'
 """

@@ -60,7 +60,7 @@ def demo() -> None:
     print(f"A graph of {size_of(graph)}, such as:\n")
     print(graph.to_frame().iloc[:6, :3].to_string(index=False), flush=True)
     note("\nFitting SimplE. The first run also compiles the kernels, which takes some seconds.")
-    model = tk.SimplE(rank=16, random_state=0, verbose=False).fit(graph)
+    model = tk.SimplE(rank=12, random_state=0, verbose=False).fit(graph)
     print("\nIts best answers to three questions that the graph leaves open:")
     for head, relation in _DEMO_QUESTIONS:
         print(f"\n{head} / {relation} / ?")
