@@ -281,16 +281,18 @@ class _Table:
         if not np.isfinite(numbers).all():
             index = int(np.isfinite(numbers).argmin())
             self.fail(index, f"has the value {column[index]!r}, which is not a finite number.")
-        # Between semicolons a comma is a decimal mark. Elsewhere 1,234 may be a thousand.
-        if self.sep != ";" and "," in "".join(column):
+        if "," in (joined := "".join(column)):
             commas = [i for i, field in enumerate(column) if "," in field]
-            if all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", column[i]) for i in commas):
+            # Between semicolons a comma is a decimal mark. Elsewhere 1,234 may be a thousand.
+            thousands = (re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", column[i]) for i in commas)
+            if self.sep != ";" and all(thousands):
                 self.fail(commas[0], "has a comma that may mark decimals or thousands.")
-        if "," in (joined := "".join(column)) and "." in joined:
-            self.fail(
-                next(i for i, field in enumerate(column) if "," in field),
-                "has a comma in its value, but other values have a point. Use one decimal mark.",
-            )
+            if "." in joined:
+                self.fail(
+                    commas[0],
+                    "has a comma in its value, but other values have a point. "
+                    "Use one decimal mark.",
+                )
         return numbers
 
     @staticmethod

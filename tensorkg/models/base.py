@@ -197,7 +197,7 @@ class Model(BaseEstimator, ABC):
         """The coords of the training facts, and of those in `known`."""
         given = inputs.known_facts(known, self.entities_, self.relations_)
         if self.facts_ is not None:
-            return np.hstack([self.facts_, given])
+            return np.hstack([self.facts_, given]) if given.size else self.facts_
         if (count := len(group(given)[1])) < self.fact_count_:
             raise ValueError(
                 f"This model was saved without its {self.fact_count_:,} facts"

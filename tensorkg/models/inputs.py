@@ -123,9 +123,8 @@ def _collections(known: Any) -> list[Any]:
     if isinstance(known, KnowledgeGraph | pd.DataFrame | np.ndarray | str):
         return [known]
     items = list(known)
-    if not items or (hasattr(items[0], "tocoo") or _is_row(items[0])):
-        return [items] if items else []
-    return items
+    is_one = items and (hasattr(items[0], "tocoo") or _is_row(items[0]))
+    return [items] if is_one else items
 
 
 def _is_row(item: Any) -> bool:

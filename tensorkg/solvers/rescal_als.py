@@ -70,7 +70,8 @@ class _Fit:
         engine.map_rows(lambda rows: [rows @ rotation], [entities], out=rotated)
         products = w * w[:, None]
         gain = engine.array(reciprocal((products + self.reg[1]) * (products > 0)))
-        roots = engine.array(products**0.5)
+        exact_roots = products**0.5
+        roots = engine.array(exact_roots)
 
         def summarize(cores: Array) -> list[Array]:
             s, flat = cores * roots, cores.reshape(-1)  # G^½ R G^½
@@ -84,7 +85,7 @@ class _Fit:
         projected = self.tensor.project(rotated)
         cores = projected if given is None else rotation.T @ given @ rotation
         squares, size = engine.map_rows(solve if given is None else summarize, [cores])
-        normal, model = squares * reciprocal(products**0.5), float(tl.trace(squares)) / 2
+        normal, model = squares * reciprocal(exact_roots), float(tl.trace(squares)) / 2
         # At the best cores, Aᵀ X_k A = (w wᵀ + reg) ∘ R_k.
         inner = model + self.reg[1] * size if given is None else tl.sum(cores * projected)
         penalty = self.reg[0] * float(tl.trace(g)) + self.reg[1] * float(size)

@@ -99,8 +99,9 @@ class ALS(Solver):
 class WeightedALS(Solver):
     """Least squares that trusts a stated triple much more than a missing one.
 
-    It ranks missing links as well as gradient descent does, in a few sweeps. The objective is
-    in `tensorkg.solvers.weighted_als`, and is taken over the triples and their inverses.
+    It ranks missing links far better than `ALS`, in a few sweeps. The objective is in
+    `tensorkg.solvers.weighted_als`. It is taken over the triples and their inverses, except
+    for CP with `unobserved=0`.
 
     Args:
         unobserved: How hard the other answers of a query that occurs are pulled to 0.

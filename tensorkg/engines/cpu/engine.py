@@ -1,4 +1,4 @@
-"""The CPU engine's front: it checks arrays, cuts work into blocks and calls the kernels."""
+"""The CPU engine's front: it cuts work into blocks and calls the kernels."""
 
 import math
 from collections.abc import Callable, Sequence
