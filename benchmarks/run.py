@@ -1,6 +1,6 @@
 """Time tensorkg beside its peers, and print the ratios. docs/benchmarks.md gives the method.
 
-make bench [TABLES="rescal cp scaling accuracy evaluate memory command compilation"]
+make bench [TABLES="rescal cp ..."]
 """
 
 import argparse
@@ -15,7 +15,10 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from timing import median_seconds, seconds, sweep_seconds
+import structure
+from fits import als, data, sweep
+from report import at_least, at_most, ms, row, table, verdict
+from timing import median_seconds, seconds
 
 import tensorkg as tk
 
@@ -29,7 +32,6 @@ ACCURACY = {
 }
 COMMAND = str(Path(sys.executable).with_name("tensorkg"))
 
-data = cache(tk.datasets.load)
 scratch = TemporaryDirectory()
 peer_python = ""
 
@@ -52,39 +54,6 @@ def run(*command, **environment):
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr}")
     return done.stdout
-
-
-def table(title, *columns):
-    print(f"\n## {title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
-
-
-def row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def verdict(figure, target, met):
-    return f"{figure} ({target}{'' if met else ', MISSED'})"
-
-
-def at_least(ratio, target):
-    return verdict(
-        f"{ratio:.{2 if ratio < 3 else 1 if ratio < 100 else 0}f}×", f"{target}×", ratio >= target
-    )
-
-
-def ms(duration):
-    return f"{duration * 1e3:,.1f}"
-
-
-def als(model, name, rank, sweeps, dtype="float64", n_jobs=None):
-    solver = tk.ALS(reg=1 if model is tk.RESCAL else 0, max_iter=sweeps, tol=0)
-    estimator = model(rank, solver, dtype=dtype, n_jobs=n_jobs, random_state=0, verbose=False)
-    return estimator.fit(data(name).train)
-
-
-def sweep(model, name, rank, short=2, long=42, repeats=5, **options):
-    als(model, name, rank, 1, **options)
-    return sweep_seconds(lambda n: als(model, name, rank, n, **options), short, long, repeats)
 
 
 def sweep_row(model, job, name, rank, target):
@@ -164,7 +133,7 @@ def evaluate():
         ours = median_seconds(lambda model=model: test_mrr(model, name), 5)
         bare = bare_product(2 * len(data(name).test), model.entity_embeddings().to_numpy())
         theirs = peer("pykeen-evaluate", name, rank)
-        floor = verdict(f"{ours / bare:.2f}", 1.5, ours / bare <= 1.5)
+        floor = at_most(ours / bare, 1.5, 2)
         row(rank, f"{theirs:.0f}", f"{ours:.2f}", at_least(theirs / ours, 50), f"{bare:.2f}", floor)
 
 
@@ -184,7 +153,7 @@ def bare_product(count, candidates, block=2048):
 def memory():
     columns = "Triples", "n", "m", "Factors, MB", "Peak of fit, MB", "Peak of evaluate, MB"
     table("Memory on random graphs, rank 16", "Model", *columns)
-    for model in (tk.SimplE, tk.CP, tk.RESCAL):
+    for model in (tk.SimplE, tk.CP, tk.RESCAL, tk.ASALSAN):
         for triples, n, m in ((10**5, 10**4, 10**3), (10**6, 10**5, 10**4), (10**7, 10**6, 10**5)):
             rows = np.random.default_rng(0).integers([n, m, n], size=(triples, 3))
             graph = tk.KnowledgeGraph.from_triples(rows)
@@ -218,7 +187,7 @@ def command():
     ]
     rounds = [[seconds(job) for job in jobs] for _ in range(8)][1:]
     ours, floor = map(median, zip(*rounds))
-    row(f"{ours:.2f}", f"{floor:.2f}", verdict(f"{ours / floor:.2f}", 2, ours / floor <= 2))
+    row(f"{ours:.2f}", f"{floor:.2f}", at_most(ours / floor, 2, 2))
 
 
 def compilation():
@@ -230,7 +199,17 @@ def compilation():
 
 TABLES = {
     table.__name__: table
-    for table in (rescal, cp, scaling, accuracy, evaluate, memory, command, compilation)
+    for table in (
+        rescal,
+        cp,
+        scaling,
+        accuracy,
+        evaluate,
+        memory,
+        command,
+        compilation,
+        *structure.TABLES,
+    )
 }
 
 if __name__ == "__main__":

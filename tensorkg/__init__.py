@@ -16,26 +16,36 @@ if TYPE_CHECKING:
     from tensorkg.graph.knowledge_graph import KnowledgeGraph as KnowledgeGraph
     from tensorkg.graph.labels import UnknownLabelError as UnknownLabelError
     from tensorkg.graph.reading import read as read
+    from tensorkg.graph.reading import read_attributes as read_attributes
     from tensorkg.loading import load as load
+    from tensorkg.models.asalsan import ASALSAN as ASALSAN
     from tensorkg.models.cp import CP as CP
     from tensorkg.models.rescal import RESCAL as RESCAL
     from tensorkg.models.simple import SimplE as SimplE
     from tensorkg.solvers.settings import ALS as ALS
     from tensorkg.solvers.settings import WeightedALS as WeightedALS
+    from tensorkg.tasks.cross_validation import cross_validate_cells as cross_validate_cells
     from tensorkg.tasks.evaluation import evaluate as evaluate
+    from tensorkg.tasks.folds import TripleKFold as TripleKFold
+    from tensorkg.tasks.rank_selection import select_rank as select_rank
 
 # Each name loads on first use: scikit-learn and Numba take a second to import.
 _HOMES = {
     "ALS": "solvers.settings",
+    "ASALSAN": "models.asalsan",
     "CP": "models.cp",
     "KnowledgeGraph": "graph.knowledge_graph",
     "RESCAL": "models.rescal",
     "SimplE": "models.simple",
+    "TripleKFold": "tasks.folds",
     "UnknownLabelError": "graph.labels",
     "WeightedALS": "solvers.settings",
+    "cross_validate_cells": "tasks.cross_validation",
     "evaluate": "tasks.evaluation",
     "load": "loading",
     "read": "graph.reading",
+    "read_attributes": "graph.reading",
+    "select_rank": "tasks.rank_selection",
 }
 _MODULES = ["datasets"]
 __all__ = [*_HOMES, *_MODULES]

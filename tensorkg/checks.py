@@ -15,6 +15,14 @@ class NotFiniteError(FloatingPointError, ValueError):
     """A fit or a model whose numbers are NaN or too large."""
 
 
+def require_finite_fit(total: float) -> None:
+    """For a sum of a running fit's numbers."""
+    if not math.isfinite(total):
+        raise NotFiniteError(
+            'The fit diverged: its numbers overflowed. Raise reg, or use dtype="float64".'
+        )
+
+
 def require_finite_model(*arrays: np.ndarray) -> None:
     """For a model's factors, or for numbers computed from them."""
     if not all(np.isfinite(array).all() for array in arrays):
@@ -31,6 +39,12 @@ def non_negative(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}.")
     return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:

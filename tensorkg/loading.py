@@ -2,12 +2,13 @@
 
 from tensorkg.files import FilePath
 from tensorkg.models import storage
+from tensorkg.models.asalsan import ASALSAN
 from tensorkg.models.base import Model
 from tensorkg.models.cp import CP
 from tensorkg.models.rescal import RESCAL
 from tensorkg.models.simple import SimplE
 
-MODELS: tuple[type[Model], ...] = (SimplE, CP, RESCAL)
+MODELS: tuple[type[Model], ...] = (SimplE, CP, RESCAL, ASALSAN)
 
 
 def load(path: FilePath) -> Model:

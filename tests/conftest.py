@@ -1,4 +1,5 @@
 import os
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,10 @@ settings.load_profile("quick")
 
 MODELS = {
     "RESCAL-ALS": (tk.RESCAL, tk.ALS),
+    "RESCAL-nonnegative": (tk.RESCAL, partial(tk.ALS, nonnegative=True)),
+    "ASALSAN-ALS": (tk.ASALSAN, tk.ALS),
+    "ASALSAN-nonnegative": (tk.ASALSAN, partial(tk.ALS, nonnegative=True)),
+    "CP-nonnegative": (tk.CP, partial(tk.ALS, nonnegative=True)),
     "CP-ALS": (tk.CP, tk.ALS),
     "CP-WeightedALS": (tk.CP, tk.WeightedALS),
     "SimplE-WeightedALS": (tk.SimplE, tk.WeightedALS),

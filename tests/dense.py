@@ -29,6 +29,8 @@ def scores(model):
     factors = [factor.astype(float) for factor in model.factors_]
     if isinstance(model, tk.RESCAL):
         return rescal(*factors)
+    if isinstance(model, tk.ASALSAN):
+        return asalsan(*factors)
     forward = cp(*factors[:3])
     if isinstance(model, tk.CP):
         return forward
@@ -41,6 +43,10 @@ def cp(heads, tails, relations):
 
 def rescal(entities, cores):
     return np.einsum("ia,kab,jb->ijk", entities, cores, entities, optimize=True)
+
+
+def asalsan(entities, core, relations):
+    return rescal(entities, relations[:, :, None] * core * relations[:, None])
 
 
 def with_inverses(x):
@@ -72,7 +78,7 @@ def rescal_entities(x, a, cores, reg):
     return top @ np.linalg.inv(bottom)
 
 
-def cell_weights(stored, x, unobserved, background):
+def pulls(stored, x, unobserved, background):
     """The weight with which the two pulls hold each cell to 0."""
     answers = (x != 0).sum(axis=1, keepdims=True)
     return unobserved * answers / len(x) + background * stored.sum() / x.size + 0 * x
@@ -82,28 +88,26 @@ def degrees(stored, axis):
     return np.moveaxis(stored, axis, 0).sum(axis=(1, 2))[:, None] + 1
 
 
-def weighted_objective(x, stored, trust, factors, unobserved, background, square, cube):
+def weighted_objective(x, stored, trust, pull, factors, square, cube, centre):
     s = cp(*factors)
     penalty = sum(
-        (degrees(stored, axis) * (square * f**2 + cube * 2 / 3 * abs(f) ** 3)).sum()
-        for axis, f in enumerate(factors)
+        (degrees(stored, axis) * (square * away**2 + cube * 2 / 3 * away**3)).sum()
+        for axis, away in enumerate(abs(f - centre) for f in factors)
     )
-    pull = cell_weights(stored, x, unobserved, background)
     return (trust * (x - s) ** 2).sum() + (pull * s**2).sum() + penalty
 
 
-def weighted_sweep(x, stored, trust, factors, unobserved, background, square, cube):
+def weighted_sweep(x, stored, trust, pull, factors, square, cube, centre):
     """Tails, heads, then relations: three Jacobi-preconditioned CG steps on each row."""
     factors = [factor.copy() for factor in factors]
-    weights = trust + cell_weights(stored, x, unobserved, background)
     for axis in (1, 0, 2):
         a, b = (factor for i, factor in enumerate(factors) if i != axis)
         design = np.einsum("ic,jc->ijc", a, b).reshape(-1, a.shape[1])
-        ridge = degrees(stored, axis) * (square + cube * abs(factors[axis]))
+        ridge = degrees(stored, axis) * (square + cube * abs(factors[axis] - centre))
         for i, row in enumerate(factors[axis]):
-            matrix = design.T * weights.take(i, axis).ravel() @ design + np.diag(ridge[i])
-            residual = design.T @ (trust * x).take(i, axis).ravel() - matrix @ row
-            direction, before = 0 * row, 1
+            matrix = design.T * (trust + pull).take(i, axis).ravel() @ design + np.diag(ridge[i])
+            side = design.T @ (trust * x).take(i, axis).ravel() + ridge[i] * centre
+            residual, direction, before = side - matrix @ row, 0 * row, 1
             for _ in range(3):
                 scaled = residual / np.diag(matrix)
                 progress = residual @ scaled
@@ -114,6 +118,14 @@ def weighted_sweep(x, stored, trust, factors, unobserved, background, square, cu
                 row += step * direction
                 residual = residual - step * matrix @ direction
     return factors
+
+
+def planted(model, seed, n, m, rank, nonnegative=False):
+    """A tensor that the model can fit exactly at this rank."""
+    rng = np.random.default_rng(seed)
+    draw = rng.random if nonnegative else rng.standard_normal
+    build = {tk.CP: cp, tk.RESCAL: rescal, tk.ASALSAN: asalsan}[model]
+    return build(*map(draw, model.factor_shapes(n, m, rank).values()))
 
 
 def rank(candidates, answer, true=()):

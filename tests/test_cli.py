@@ -6,6 +6,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import tensorkg as tk
@@ -34,7 +36,7 @@ def test_the_demo_finds_the_missing_facts(run):
     assert best == ["Paris", "mathematics", "the Kaiser Wilhelm Society"]
 
 
-@pytest.mark.parametrize("model", [tk.SimplE, tk.CP, tk.RESCAL])
+@pytest.mark.parametrize("model", [tk.SimplE, tk.CP, tk.RESCAL, tk.ASALSAN])
 def test_the_commands_give_the_librarys_results(run, model):
     run("split facts.csv -o parts --valid 10 --test 0.1")
     train, valid, test = (tk.read(f"parts/{name}.tsv") for name in ("train", "valid", "test"))
@@ -82,6 +84,12 @@ def test_a_model_with_number_labels_answers_text(run):
         ("fit facts.csv -o m.tkg --model transe", "SimplE or CP or RESCAL"),
         ("fit facts.csv -o m.tkg --model rescal --solver weighted-als", "must be ALS"),
         ("fit facts.csv -o m.tkg --model cp --unobserved 3", "ALS has no --unobserved"),
+        ("fit facts.csv -o m.tkg --nonnegative", "belongs to --solver als"),
+        ("fit facts.csv -o m.tkg --attributes facts.csv", "Use --model rescal"),
+        ("fit facts.csv -o m.tkg --init svd", "--init must be"),
+        ("fit facts.csv -o m.tkg --sample-weight 3", "--columns"),
+        ("select-rank facts.csv --ranks 2,x", "ranks must be a whole number"),
+        ("cross-validate facts.csv --grid depth=1,2", "'depth'"),
         ("fit facts.csv -o m.tkg --rank 0", "rank must be"),
         ("fit facts.csv -o m.tkg --rank 100000000", "GB of memory"),
         ("split facts.csv -o parts --test 0.9", "can be held out"),
@@ -125,3 +133,44 @@ def test_repeated_options_ask_a_batch_and_valid_may_lack_a_symmetric_relation(ru
 def test_fit_does_not_replace_a_zip_that_is_no_model(run):
     zipfile.ZipFile("book.xlsx", "w").close()
     assert "not a model file" in run("fit facts.csv -o book.xlsx", fails=True)
+
+
+def test_fit_takes_every_kind_of_input_and_setting(run, scientists):
+    rows = scientists.to_frame()
+    rows[:3].to_csv("unsure.csv", index=False)
+    pd.DataFrame({"long": scientists.entities.str.len() > 9}, scientists.entities).to_csv("a.csv")
+    options = "--unknown unsure.csv --attributes a.csv --init spectral --no-accelerate"
+    run(f"fit facts.csv -o m.tkg --model rescal --rank 5 --nonnegative {options}")
+    solver = tk.ALS(init="spectral", nonnegative=True, accelerate=False)
+    expected = tk.RESCAL(5, solver, random_state=0).fit(
+        scientists.with_unknown(rows[:3]), attributes=tk.read_attributes("a.csv")
+    )
+    assert tk.load("m.tkg").score_attributes().equals(expected.score_attributes())
+
+    run("fit facts.csv -o m.tkg --model rescal --rank 5 --init m.tkg --reg 0.1 --reg 0.2")
+    warm = tk.RESCAL(5, tk.ALS((0.1, 0.2), init=expected), random_state=0).fit(scientists)
+    assert tk.load("m.tkg").history_["objective"].equals(warm.history_["objective"])
+
+
+def test_values_and_weights_come_from_columns(run, scientists):
+    rows = scientists.to_frame().assign(value=np.arange(149) % 4 + 1, trust=np.arange(149) % 3)
+    rows.to_csv("w.csv", index=False)
+    rows[:2].to_csv("unsure.csv", index=False)
+    options = "--columns head,relation,tail,value --sample-weight trust --unknown unsure.csv"
+    run(f"fit w.csv -o m.tkg --rank 4 --unobserved 0 {options}")
+    graph = tk.KnowledgeGraph.from_triples(rows).with_unknown(rows[:2])
+    model = tk.SimplE(4, tk.WeightedALS(0), random_state=0)
+    expected = tk.evaluate(model.fit(graph, sample_weight=rows["trust"][2:]), rows)
+    assert json.loads(run("evaluate m.tkg w.csv --json"))["mse"] == expected.mse
+
+
+def test_selecting_and_cross_validating_give_the_librarys_tables(run, scientists):
+    found = json.loads(run("select-rank facts.csv --model cp --ranks 2,8 --restarts 2 --json"))
+    assert found == tk.select_rank(tk.CP(random_state=0), scientists, [2, 8], 2).to_dict("records")
+    only = json.loads(run("select-rank facts.csv --ranks 2 --restarts 1 --json"))[0]
+    assert only["relative_error"] is only["agreement"] is None
+
+    line = "cross-validate facts.csv --model rescal --rank 6 --folds 3 --grid reg=0.01,0.3 --json"
+    grid = {"solver__reg": [0.01, 0.3]}
+    table = tk.cross_validate_cells(tk.RESCAL(6, random_state=0), scientists, 3, grid=grid)
+    assert json.loads(run(line)) == table.reset_index().to_dict("records")

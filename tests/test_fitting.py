@@ -123,7 +123,7 @@ def test_a_job_too_large_for_memory_is_refused_with_the_estimate(make):
     [
         ([], "no triples"),
         ([("a", "r", "b", 0)], "only triples of value 0"),
-        ([np.array([[1, np.nan], [0, 0]])], r"1 unknown \(NaN\) cells"),
+        ([np.array([[0, np.nan], [0, 0]])], "no triples"),
         ([("a", "r", "b", 1e300)], "largest value"),
         (np.ones((2, 2, 2)), "from_tensor"),
         (sp.eye_array(3), "list of matrices"),
@@ -165,7 +165,7 @@ def test_what_does_not_go_together_is_refused_by_name(scientists, monkeypatch):
     with pytest.raises(ValueError, match="sample_weight needs WeightedALS"):
         tk.CP().fit(scientists, sample_weight=np.ones(len(scientists)))
     with pytest.raises(ValueError, match="nonnegative"):
-        tk.CP(solver=tk.ALS(nonnegative=True)).fit(scientists)
+        tk.CP(solver=tk.ALS(nonnegative="yes")).fit(scientists)
     monkeypatch.setattr(tensorly, "get_backend", lambda: "jax")
     with pytest.raises(ValueError, match="backend is 'jax'"):
         tk.CP().fit(scientists)
@@ -200,7 +200,7 @@ def test_a_fitted_model_starts_a_new_graph_by_label(make, scientists):
     rows.loc[-1] = ("Paul Langevin", "worked at", "the Sorbonne", 1.0)
     rows.loc[-2] = ("Paul Langevin", "taught", "Louis de Broglie", 1.0)
     new = clone(make(8, "float64", max_iter=1, init=old)).fit(rows)
-    cold = make(8, "float64", max_iter=1).fit(rows)
+    cold = make(8, "float64", random_state=1, max_iter=1, init="random").fit(rows)
     before = old.score_triples(scientists)
     warm_gap, cold_gap = (abs(m.score_triples(scientists) - before).mean() for m in (new, cold))
     assert warm_gap < 0.75 * cold_gap
@@ -235,7 +235,7 @@ def test_embeddings_are_a_labelled_copy(make, scientists):
     model = make().fit(scientists)
     frame = model.entity_embeddings()
     assert frame.index.tolist() == scientists.entities.tolist()
-    assert frame.shape[1] == (5 if isinstance(model, tk.RESCAL) else 10)
+    assert frame.shape[1] == (5 if isinstance(model, tk.RESCAL | tk.ASALSAN) else 10)
     assert_array_equal(frame.iloc[:, :5], model.factors_[0])
     assert not np.shares_memory(frame.to_numpy(), model.factors_[0])
 
@@ -271,7 +271,7 @@ def test_only_the_ratios_of_weights_matter_and_zero_leaves_a_triple_out(scientis
 @pytest.mark.parametrize("model", [tk.RESCAL, tk.CP])
 def test_a_warm_start_regains_components_that_had_died(model, scientists):
     old = model(20, random_state=0).fit(scientists.to_frame().head(3))
-    assert not old.factors_[0].any(axis=0).all()
+    assert np.median(abs(old.factors_[0]).max(axis=0)) < 0.01
     warm, cold = (
         model(20, tk.ALS(init=x), random_state=0).fit(scientists) for x in (old, "random")
     )

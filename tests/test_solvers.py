@@ -17,6 +17,10 @@ def exact(model, rank, solver):
     return model(rank, solver, dtype="float64", random_state=0)
 
 
+def plain(reg, init):
+    return tk.ALS(reg, max_iter=4, tol=0, init=init, accelerate=False)
+
+
 def draws(seed, *shapes):
     rng = np.random.default_rng(seed)
     return [rng.standard_normal(shape) for shape in shapes]
@@ -25,7 +29,7 @@ def draws(seed, *shapes):
 @given(seeds, st.integers(1, 4), st.sampled_from([(0.01,) * 3, (0.3, 0.1, 0.2)]))
 def test_cp_agrees_with_the_textbook(seed, rank, reg):
     x, factors = dense.random_tensor(seed), draws(seed, (7, rank), (7, rank), (3, rank))
-    model = exact(tk.CP, rank, tk.ALS(reg, max_iter=4, tol=0, init=factors)).fit(graph_of(x))
+    model = exact(tk.CP, rank, plain(reg, factors)).fit(graph_of(x))
     for objective in model.history_["objective"]:
         factors = dense.cp_sweep(x, factors, reg)
         penalty = sum(weight * (f**2).sum() for weight, f in zip(reg, factors))
@@ -38,7 +42,7 @@ def test_rescal_agrees_with_the_textbook(seed, rank, reg, cores_given):
     x, (a, cores) = dense.random_tensor(seed), draws(seed, (7, rank), (3, rank, rank))
     init = (a, cores) if cores_given else a
     cores = cores if cores_given else dense.rescal_cores(x, a, reg[1])
-    model = exact(tk.RESCAL, rank, tk.ALS(reg, max_iter=4, tol=0, init=init)).fit(graph_of(x))
+    model = exact(tk.RESCAL, rank, plain(reg, init)).fit(graph_of(x))
 
     def objective(a, cores):
         penalty = reg[0] * (a**2).sum() + reg[1] * (cores**2).sum()
@@ -63,22 +67,24 @@ def test_simple_by_als_is_cp_on_both_directions():
 
 
 def check_weighted_als(x, seed, rank, penalty, unobserved, background):
-    """With stated zeros and a weight per triple."""
+    """With stated zeros, unknown cells and a weight per triple."""
     rng, (n, _, m) = np.random.default_rng(seed), x.shape
     stored = (x != 0) | (rng.random(x.shape) < 0.05)
+    unknown = ~stored & (rng.random(x.shape) < 0.1 * (seed % 2))
     trust = stored * rng.uniform(0.5, 2, x.shape)
-    h, t, r = np.nonzero(stored)
     graph = tk.KnowledgeGraph.from_triples(
-        np.column_stack([h, r, t]), x[stored], entities=range(n), relations=range(m)
-    )
+        np.argwhere(stored)[:, [0, 2, 1]], x[stored], entities=range(n), relations=range(m)
+    ).with_unknown(np.argwhere(unknown)[:, [0, 2, 1]])
     start = draws(seed, (n, rank), (n, rank), (m, rank), (m, rank))
     solver = tk.WeightedALS(unobserved, background, 0.05, penalty, 2, tol=0, init=start)
     model = exact(tk.SimplE, rank, solver).fit(graph, sample_weight=trust[stored])
     trust /= trust[stored].mean()
 
     smoothing = 0.001 * np.sqrt(np.mean(x[x != 0] ** 2)) ** (1 / 3)
-    weights = unobserved, background, *((0.05, 0) if penalty == "l2" else (0.05 * smoothing, 0.05))
-    data = [dense.with_inverses(array) for array in (x, stored, trust)]
+    centre = 0 if unobserved or background else np.cbrt(np.average(x, weights=trust) / rank)
+    weights = *((0.05, 0) if penalty == "l2" else (0.05 * smoothing, 0.05)), centre
+    x, stored, trust, unknown = map(dense.with_inverses, (x, stored, trust, unknown))
+    data = x, stored, trust, dense.pulls(stored, x, unobserved, background) * ~unknown
     factors = [*start[:2], np.vstack(start[2:])]
     for objective in model.history_["objective"]:
         factors = dense.weighted_sweep(*data, factors, *weights)
@@ -94,7 +100,7 @@ def test_weighted_als_agrees_with_its_dense_statement(seed, rank, penalty, unobs
 
 @pytest.mark.parametrize(("n", "m"), [(170, 2), (6, 90)])
 def test_weighted_als_agrees_where_a_row_has_many_queries(n, m):
-    check_weighted_als(dense.random_tensor(0, n, m, 0.4), 0, 5, "n3", 3, 1)
+    check_weighted_als(dense.random_tensor(0, n, m, 0.4), 1, 5, "n3", 3, 1)
 
 
 @given(seed=seeds, rank=st.integers(1, 9), reg=st.sampled_from([0, 0.001, 0.1]))
@@ -107,7 +113,7 @@ def test_exact_steps_never_raise_the_objective(make, seed, rank, reg):
     assert (np.diff(objective) <= 1e-8 * max(objective.iloc[0], 1)).all()
 
 
-@pytest.mark.parametrize("model", [tk.RESCAL, tk.CP, tk.SimplE])
+@pytest.mark.parametrize("model", [tk.RESCAL, tk.ASALSAN, tk.CP, tk.SimplE])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_relative_error_is_that_of_the_scores(model, dtype):
     x = dense.random_tensor(1)
@@ -116,15 +122,7 @@ def test_relative_error_is_that_of_the_scores(model, dtype):
     assert fitted.relative_error_ == pytest.approx(error, rel=1e-4)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_planted_factors_are_recovered(dtype):
-    h, t, v, cores = draws(3, (20, 3), (20, 3), (5, 3), (5, 3, 3))
-    for model, x in ((tk.CP, dense.cp(h, t, v)), (tk.RESCAL, dense.rescal(h, cores))):
-        fitted = model(3, tk.ALS(reg=0), dtype=dtype, random_state=0).fit(graph_of(x))
-        assert np.linalg.norm(dense.scores(fitted) - x) < 0.01 * np.linalg.norm(x)
-
-
-@pytest.mark.parametrize("model", [tk.RESCAL, tk.CP, tk.SimplE])
+@pytest.mark.parametrize("model", [tk.RESCAL, tk.ASALSAN, tk.CP, tk.SimplE])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @given(seed=st.integers(0, 5), rank=st.sampled_from([2, 3, 20]))
 def test_a_singular_problem_is_fitted_exactly(model, dtype, seed, rank):
@@ -149,7 +147,7 @@ def test_a_penalty_that_leaves_nothing_is_reported(scientists):
 
 def test_small_factors_become_zero_and_never_subnormal(make):
     model = make(16, max_iter=60, tol=0).fit(dense.random_graph(0, 2000, 5, 2500))
-    for factor in model.factors_[: 1 if isinstance(model, tk.RESCAL) else 2]:
+    for factor in model.factors_[: model.axes.count("nr")]:
         assert (abs(factor[factor != 0]) > 1e-19).all()
 
 

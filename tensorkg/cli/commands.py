@@ -2,18 +2,26 @@
 
 import json
 from contextlib import ExitStack
-from dataclasses import fields
 from pathlib import Path
-from time import perf_counter
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import tensorkg as tk
-from tensorkg.cli.inputs import Reader, load_with_text_labels, reads_graphs
+from tensorkg.cli import fitting
+from tensorkg.cli.inputs import (
+    Files,
+    Jobs,
+    Json,
+    Reader,
+    Seed,
+    Symmetric,
+    load_with_text_labels,
+    reads_graphs,
+)
 from tensorkg.cli.output import note, print_table, size_of
-from tensorkg.files import check_writable, replacing
+from tensorkg.files import replacing
 
 app = typer.Typer(
     help="Factorize knowledge graphs and predict their missing links.",
@@ -23,13 +31,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Files = Annotated[list[Path], Argument(help="Triples as delimited text, plain or gzip.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `tensorkg fit`.")]
 Known = Annotated[list[Path] | None, Option(help="More true triples to leave out. May repeat.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Symmetric = Annotated[list[str] | None, Option(help="A relation that holds both ways. May repeat.")]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
-Jobs = Annotated[int | None, Option(help="Threads. By default, every core.")]
 
 _DEMO_QUESTIONS = [
     ("Marie Curie", "lived in"),
@@ -89,11 +92,13 @@ def info(
             "facts": None if model.facts_ is None else model.facts_.shape[1],
             "solver": type(model.solver_).__name__,
             **{k: v for k, v in model.solver_.get_params().items() if k != "init"},
+            "attributes": 0 if model.attributes_ is None else len(model.attributes_),
             "sweeps": len(model.history_),
             "stop_reason": model.stop_reason_,
+            "relative_error": model.relative_error_,
         }
         print(
-            json.dumps(summary) if as_json else "\n".join(f"{k:<13}{v}" for k, v in summary.items())
+            json.dumps(summary) if as_json else "\n".join(f"{k:<16}{v}" for k, v in summary.items())
         )
         return
     graph = read(files)
@@ -146,68 +151,7 @@ def split(
         print(f"{path}: {len(part):,} triples")
 
 
-@app.command()
-@reads_graphs
-def fit(
-    read: Reader,
-    files: Files,
-    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
-    model: Annotated[str, Option(help="simple, cp or rescal.")] = "simple",
-    rank: Annotated[int, Option(help="The number of components.")] = 200,
-    valid: Annotated[
-        Path | None, Option(help="A file of held-out triples, to stop at the best sweep.")
-    ] = None,
-    symmetric: Symmetric = None,
-    seed: Seed = 0,
-    solver: Annotated[
-        str | None, Option(help="weighted-als or als. By default, the model's.")
-    ] = None,
-    reg: Annotated[float | None, Option(help="The weight of the penalty.")] = None,
-    max_iter: Annotated[int | None, Option(help="The most sweeps to run.")] = None,
-    tol: Annotated[float | None, Option(help="The relative change to stop at.")] = None,
-    unobserved: Annotated[float | None, Option(help="weighted-als: the pull on rivals.")] = None,
-    background: Annotated[float | None, Option(help="weighted-als: the pull on all cells.")] = None,
-    penalty: Annotated[str | None, Option(help="weighted-als: n3 or l2.")] = None,
-    dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
-    n_jobs: Jobs = None,
-    facts: Annotated[bool, Option(help="Whether the model file holds the triples.")] = True,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
-) -> None:
-    """Fit a model to a graph, and save it."""
-    from tensorkg.loading import MODELS
-    from tensorkg.models.storage import is_model_file
-
-    taken = check_writable(output).exists() and output.stat().st_size
-    if taken and output.suffix != ".tkg" and not is_model_file(output):
-        raise ValueError(f"{output} exists and is not a model file. Choose another --output.")
-    model_class = _named("--model", model, MODELS)
-    solver_class = (
-        _named("--solver", solver, model_class.solvers) if solver else model_class.solvers[0]
-    )
-    given: dict[str, Any] = {"reg": reg, "max_iter": max_iter, "tol": tol}
-    given |= {"unobserved": unobserved, "background": background, "penalty": penalty}
-    settings = {name: value for name, value in given.items() if value is not None}
-    for name in sorted(settings.keys() - {field.name for field in fields(solver_class)}):
-        raise ValueError(f"{solver_class.__name__} has no --{name}. Use --solver weighted-als.")
-    estimator = model_class(
-        rank,
-        solver_class(**settings),
-        dtype=dtype,
-        n_jobs=n_jobs,
-        random_state=seed,
-        verbose=False if quiet else None,
-    )
-    graph, held = read(files, symmetric=symmetric or ()), read([valid]) if valid else None
-    began = perf_counter()
-    estimator.fit(graph, held)
-    seconds = perf_counter() - began
-    estimator.save(output, facts=facts)
-    if not quiet:
-        sweeps = len(estimator.history_)
-        note(
-            f"Fitted {model_class.__name__} to {size_of(graph)}: {sweeps} sweeps, {seconds:.1f} s."
-        )
-        note(f"Saved {output}")
+app.command()(fitting.fit)
 
 
 @app.command()
@@ -223,7 +167,7 @@ def evaluate(
     as_json: Json = False,
     n_jobs: Jobs = None,
 ) -> None:
-    """Rank held-out triples, and print the filtered MRR and Hits@k."""
+    """Rank held-out triples, and print the filtered MRR and Hits@k, and the error of values."""
     fitted, others = load_with_text_labels(model, n_jobs), [read([path]) for path in known or ()]
     result = tk.evaluate(fitted, read([test]), others, relation or None, side)
     if by_relation:
@@ -256,9 +200,5 @@ def complete(
     print_table(answers, as_json)
 
 
-def _named(option: str, name: str, classes: tuple[Any, ...]) -> Any:
-    choices = {cls.__name__.lower(): cls for cls in classes}
-    if (plain := name.lower().replace("-", "").replace("_", "")) not in choices:
-        names = " or ".join(cls.__name__ for cls in classes)
-        raise ValueError(f"{option} must be {names} here, not {name!r}.")
-    return choices[plain]
+app.command()(fitting.select_rank)
+app.command()(fitting.cross_validate)

@@ -6,14 +6,21 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import tensorkg as tk
 
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
 
-Reader = Callable[..., "tk.KnowledgeGraph"]
+Reader = partial["tk.KnowledgeGraph"]
+Command = Callable[..., None]
+
+Files = Annotated[list[Path], Argument(help="Triples as delimited text, plain or gzip.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Symmetric = Annotated[list[str] | None, Option(help="A relation that holds both ways. May repeat.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Jobs = Annotated[int | None, Option(help="Threads. By default, every core.")]
 
 Columns = Annotated[
     str | None, Option(help="Head,relation,tail[,value], by name or by position from 0.")
@@ -38,7 +45,7 @@ def _reader(
     names = columns.split(",") if columns else []
     return partial(
         tk.read,
-        columns=[int(name) if name.strip().isdecimal() else name for name in names] or None,
+        columns=[*map(_column, names)] or None,
         sep=sep,
         header=header,
         skip_rows=skip_rows,
@@ -48,19 +55,48 @@ def _reader(
     )
 
 
-def reads_graphs(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `_reader`, and pass it the reader as its first argument."""
-    options = signature(_reader).parameters
-    _, *own = signature(command).parameters.values()
+def with_options(build: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Give a command the options of `build`, and pass it the result as its first argument."""
+    options = signature(build).parameters
 
-    @wraps(command)
-    def with_options(**arguments: Any) -> None:
-        command(_reader(**{name: arguments.pop(name) for name in options}), **arguments)
+    def decorate(command: Command) -> Command:
+        first, *own = signature(command).parameters.values()
 
-    parameters = [*own, *options.values()]
-    with_options.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_options
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            built = build(**{name: arguments.pop(name) for name in options})
+            command(**{first.name: built}, **arguments)
+
+        parameters = [*own, *options.values()]
+        run.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+reads_graphs = with_options(_reader)
+
+
+def _column(name: str) -> int | str:
+    return int(name) if name.strip().isdecimal() else name
+
+
+def reading_values(read: Reader, column: str) -> Reader:
+    """A reader of the same triples, with their values from another column."""
+    if (columns := read.keywords["columns"]) is None:
+        raise ValueError("With --sample-weight, say which columns hold the triples: --columns.")
+    return partial(read, columns=[*columns[:3], _column(column)], duplicates="mean")
+
+
+def read_attributes(read: Reader, path: Path | None, model: "Model") -> dict[str, Any]:
+    """The keyword that gives a fit these attributes, if there are any."""
+    if path is None:
+        return {}
+    if not isinstance(model, tk.RESCAL):
+        raise ValueError(f"{type(model).__name__} takes no --attributes. Use --model rescal.")
+    shared = {name: read.keywords[name] for name in ("sep", "skip_rows", "quotes", "encoding")}
+    return {"attributes": tk.read_attributes(path, **shared)}
 
 
 def _as_text(label: object) -> str:

@@ -22,7 +22,7 @@ def size_of(graph: "tk.KnowledgeGraph") -> str:
 def print_table(frame: "pd.DataFrame", as_json: bool) -> None:
     """Aligned on a terminal, and tab-separated in a pipe or a file."""
     if as_json:
-        print(json.dumps(frame.to_dict("records")))
+        print(json.dumps(frame.astype(object).where(frame.notna(), None).to_dict("records")))
     elif sys.stdout.isatty() and len(frame):
         print(frame.to_string(index=False, float_format="{:.4g}".format))
     else:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from tensorkg.graph.coords import RELATION, reverse
+from tensorkg.graph.coords import RELATION, no_coords, reverse
 
 Array = Any
 """An engine's own kind of array, held by the caller's process.
@@ -26,23 +26,40 @@ Queries = Callable[[slice], Array]
 
 
 class Cells(NamedTuple):
-    """The stored cells of a tensor, each with the value to fit and how far to trust it."""
+    """The stored cells of a tensor, each with the value to fit and how far to trust it.
+
+    Any other cell is 0, except those whose coords are in `unknown`.
+    """
 
     shape: tuple[int, int, int]
     coords: np.ndarray
     values: np.ndarray
     weights: np.ndarray
+    unknown: np.ndarray = no_coords()
 
     def where(self, kept: np.ndarray) -> "Cells":
-        return Cells(self.shape, *(array.compress(kept, axis=-1) for array in self[1:]))
+        coords = self.coords.compress(kept, axis=1)
+        return self._replace(coords=coords, values=self.values[kept], weights=self.weights[kept])
 
     def with_inverses(self) -> "Cells":
         """Also (t, r + m, h) for every (h, r, t)."""
         n, _, m = self.shape
-        inverses = reverse(self.coords)
-        inverses[RELATION] += m
-        coords = np.hstack([self.coords, inverses])
-        return Cells((n, n, 2 * m), coords, np.tile(self.values, 2), np.tile(self.weights, 2))
+
+        def both(coords: np.ndarray) -> np.ndarray:
+            inverses = reverse(coords)
+            inverses[RELATION] += m
+            return np.hstack([coords, inverses])
+
+        values, weights = np.tile(self.values, 2), np.tile(self.weights, 2)
+        return Cells((n, n, 2 * m), both(self.coords), values, weights, both(self.unknown))
+
+    def storing_unknown(self, weights: np.ndarray | float = 1.0) -> "Cells":
+        """With the unknown cells stored after the others, as zeros."""
+        if not self.unknown.size:
+            return self
+        zeros = np.zeros(self.unknown.shape[1])
+        values, weights = np.append(self.values, zeros), np.append(self.weights, zeros + weights)
+        return Cells(self.shape, np.hstack([self.coords, self.unknown]), values, weights)
 
 
 class Groups(NamedTuple):
@@ -55,11 +72,26 @@ class Groups(NamedTuple):
 class Solve(NamedTuple):
     """The exact step: each row's right-hand side, times these matrices in turn.
 
-    Results below `negligible` become 0, before they can decay into slow subnormal numbers.
+    The row then goes on by `overshoot` times the way that it came. Below 1, that is still a
+    descent. Results below `negligible` become 0, before they decay into slow subnormal numbers.
     """
 
     matrices: Sequence[Array]
     negligible: float
+    overshoot: float = 0.0
+
+
+class Hals(NamedTuple):
+    """The non-negative step: each row x lowers ½ x normal xᵀ − x · side, an entry at a time.
+
+    It takes at most `passes` turns through the entries. An entry that `normal` does not see
+    stays as it is. `overshoot` is as in `Solve`, for the rows where it is still a descent.
+    """
+
+    normal: Array
+    passes: int
+    negligible: float
+    overshoot: float = 0.0
 
 
 class Solved(NamedTuple):
@@ -73,7 +105,7 @@ class Descend(NamedTuple):
     """A few conjugate-gradient steps on each row x of a factor, which lower
 
         Σ_cells weight (value − s)²  +  xᵀ shared x  +  Σ_queries answers · zᵀ per_answer z
-        +  (cells + 1) Σ (square · x² + cube · ⅔|x|³)
+        +  (cells of positive weight + 1) Σ (square · (x − centre)² + cube · ⅔|x − centre|³)
 
     A query is a (head, relation) pair with nonzero cells, `answers` counts those cells, and z
     is the product of the pair's rows. Tails have no queries: their `per_answer` is None.
@@ -83,6 +115,7 @@ class Descend(NamedTuple):
     per_answer: Array | None
     square: float
     cube: float
+    centre: float
     steps: int
 
 
@@ -94,17 +127,25 @@ class Descended(NamedTuple):
     penalty: float
 
 
-class Tensor(Protocol):
-    """Cells laid out for fitting three factors: heads, tails and relations.
+class Layout(Protocol):
+    """Cells laid out for fitting. The unknown ones stand in as zeros, until they are imputed."""
 
-    Both updates may overwrite `factors[axis]`.
+    squared_norm: float
+    """Of the cells that are known."""
+
+    def impute(self, values: np.ndarray) -> None:
+        """Give the unknown cells these values in the least-squares steps that follow."""
+
+
+class Tensor(Layout, Protocol):
+    """For fitting three factors: heads, tails and relations.
+
+    Both updates start from `factors[axis]`, and may overwrite it.
     """
 
     shape: tuple[int, int, int]
-    count: int
-    squared_norm: float
 
-    def solve(self, axis: int, factors: Sequence[Array], rule: Solve) -> Solved: ...
+    def solve(self, axis: int, factors: Sequence[Array], rule: Solve | Hals) -> Solved: ...
 
     def descend(self, axis: int, factors: Sequence[Array], rule: Descend) -> Descended: ...
 
@@ -112,16 +153,17 @@ class Tensor(Protocol):
         """Σ_queries answers · z zᵀ, in the terms of `Descend`."""
 
 
-class Slices(Protocol):
-    """Cells laid out for fitting one entity factor A and a core R_k per slice X_k."""
-
-    squared_norm: float
+class Slices(Layout, Protocol):
+    """For fitting one entity factor A and a core R_k per slice X_k."""
 
     def project(self, entities: Array) -> Array:
         """Every Aᵀ X_k A, in an array that the caller may change and the next call reuses."""
 
-    def solve_entities(self, cores: Array, rule: Solve) -> Solved:
-        """Apply `rule` to Σ X_k A R_kᵀ + X_kᵀ A R_k, once, for the A just projected."""
+    def solve_entities(self, cores: Array, rule: Solve | Hals, extra: Array = None) -> Solved:
+        """Apply `rule` to extra + Σ X_k A R_kᵀ + X_kᵀ A R_k, once, for the A just projected.
+
+        The caller may change the result, and the next call reuses it. `rule` has no overshoot.
+        """
 
 
 class Engine(Protocol):

@@ -51,6 +51,14 @@ def tensor_entries(x: Any) -> Entries:
     return _entries(x.shape[0], x.shape[2], np.array(coords), x.data if sparse else x[coords])
 
 
+def matrix_entries(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The row and column, and the value, of each cell that is not 0."""
+    from scipy.sparse import coo_array
+
+    x = coo_array(_unmasked(matrix))
+    return _entries(0, 0, np.array(x.coords), x.data)[2:]
+
+
 def _unmasked(x: Any) -> Any:
     """A masked cell is an unknown one."""
     return np.ma.filled(x.astype(float), np.nan) if np.ma.isMaskedArray(x) else x

@@ -1,6 +1,6 @@
 """Triples as integers: a 3×N array whose rows are the tensor's axes, head, tail and relation."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,16 @@ def group(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """
     groups = pd.factorize(pack(columns))[0]
     return groups, np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+
+
+def among(
+    coords: np.ndarray,
+    others: np.ndarray,
+    columns: Callable[[np.ndarray], Iterable[np.ndarray]] = list,
+) -> np.ndarray:
+    """Which triples agree with one of the others, in the columns that are made of their coords."""
+    own, theirs = np.split(pack(columns(np.hstack([coords, others]))), [coords.shape[1]])
+    return pd.Series(own).isin(theirs).to_numpy()
 
 
 def pair_keys(high: np.ndarray, low: np.ndarray | int) -> np.ndarray:

@@ -17,6 +17,7 @@ _SAMPLE_LINES = 200
 _TITLE_LINES = 20
 _SPARE_FIELDS = 50  # beyond the first line's, since each one widens every row
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+_NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _ROLES = [names[0] for names in COLUMN_NAMES]
 # Words that make a first row look like a header. They never make us drop it, only ask.
 _HEADER_WORD = re.compile(
@@ -41,21 +42,43 @@ class TextOptions:
 
 def parse(text: str, options: TextOptions) -> Rows:
     """The rows of a text whose lines end in newlines. Errors name the line."""
+    if (table := _open_table(text, options)) is None:
+        return as_rows([])
+    positions = table.take_header(options)
+    table.refuse_stray_rows(positions, check_quotes=options.quotes is None and table.sep != "\t")
+    heads, relations, tails = (table.labels(i, role) for i, role in zip(positions[:3], _ROLES))
+    return Rows(heads, relations, tails, table.numbers(positions[3]) if positions[3:] else None)
+
+
+def parse_attributes(text: str, options: TextOptions) -> pd.DataFrame:
+    """A table under a header, indexed by its first column. Any other holds numbers, or text."""
+    if (table := _open_table(text, options)) is None or len(table.lines) < 2:
+        raise ValueError("there is no header with rows below it.")
+    names, (first, *others) = table.row(0), table.used
+    if not others:
+        table.fail(0, "has one column. Attributes follow the entity. Give sep= if they are there.")
+    if not all(names[i] for i in others):
+        table.fail(0, "does not name every column. If it is a title, skip it with skip_rows=.")
+    if len({names[i] for i in others}) < len(others):
+        table.fail(0, "names a column twice.")
+    table.drop_header(names, table.used, check_width=False)
+    index = pd.Index(table.labels(first, "entity"), object, name=names[first] or None)
+    if not index.is_unique:
+        table.fail(int(index.duplicated().argmax()), "repeats an entity. Give each one row.")
+    return pd.DataFrame({names[i]: table.attribute(i) for i in others}, index)
+
+
+def _open_table(text: str, options: TextOptions) -> "_Table | None":
     *skipped, body = (text + "\n" * options.skip_rows).split("\n", options.skip_rows)
     start = re.match(r"(?:[ \t,;]*+\n)*+", body).end()  # type: ignore[union-attr]
     first_line = len(skipped) + body.count("\n", 0, start) + 1
     body = body[start:]
     if not body or body.isspace():
-        return as_rows([])
+        return None
     sep = options.sep or _separator(body)
     quotes = _quotes_are_syntax(body, sep) if options.quotes is None else options.quotes
     table = _Table(body, sep, quotes, first_line)
-    if not table.lines.size:
-        return as_rows([])
-    positions = table.take_header(options)
-    table.refuse_stray_rows(positions, check_quotes=options.quotes is None and sep != "\t")
-    heads, relations, tails = (table.labels(i, role) for i, role in zip(positions[:3], _ROLES))
-    return Rows(heads, relations, tails, table.numbers(positions[3]) if positions[3:] else None)
+    return table if table.lines.size else None
 
 
 def _separator(text: str) -> str:
@@ -165,7 +188,7 @@ class _Table:
         else:
             positions = recognised or self._plain_columns()
         if header or recognised:
-            self._drop_header(names, positions, check_width=options.columns is None)
+            self.drop_header(names, positions, check_width=options.columns is None)
             if options.columns is None and len(positions) == 3:
                 self._refuse_unnamed_values(names, positions)
         elif header is None and self._may_be_header(positions):
@@ -176,7 +199,7 @@ class _Table:
             )
         return positions
 
-    def _drop_header(self, names: list[str], positions: list[int], check_width: bool) -> None:
+    def drop_header(self, names: list[str], positions: list[int], check_width: bool) -> None:
         last = max(i for i, name in enumerate(names) if name or i in positions)
         if check_width:
             self._refuse_fields_beyond(last, "has more fields than the header.")
@@ -275,11 +298,19 @@ class _Table:
             self.fail(int(np.argmax(column == "")), f"has no {role}: a field is empty or missing.")
         return column
 
-    def numbers(self, position: int) -> np.ndarray:
+    def attribute(self, position: int) -> np.ndarray:
+        """Numbers if most of the fields are, or else text. What is missing is NaN or None."""
+        column = self.columns[position]
+        gaps = np.isin([field.casefold() for field in column], _NO_NUMBER)
+        if 2 * np.isfinite(self._floats(column)).sum() > np.sum(~gaps):
+            return self.numbers(position, gaps)
+        return np.where(column == "", np.array(None), column)
+
+    def numbers(self, position: int, gaps: np.ndarray | bool = False) -> np.ndarray:
         column = self.columns[position]
         numbers = self._floats(column)
-        if not np.isfinite(numbers).all():
-            index = int(np.isfinite(numbers).argmin())
+        if not (fine := np.isfinite(numbers) | gaps).all():
+            index = int(fine.argmin())
             self.fail(index, f"has the value {column[index]!r}, which is not a finite number.")
         if "," in (joined := "".join(column)):
             commas = [i for i, field in enumerate(column) if "," in field]

@@ -10,7 +10,16 @@ import pandas as pd
 
 from tensorkg.checks import Seed, generator, one_of
 from tensorkg.graph import arrays, splitting
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, no_coords, require_positions, reverse
+from tensorkg.graph.coords import (
+    HEAD,
+    RELATION,
+    TAIL,
+    among,
+    group,
+    no_coords,
+    require_positions,
+    reverse,
+)
 from tensorkg.graph.labels import enumerate_labels, locate, several, vocabulary
 from tensorkg.graph.rows import as_rows, refuse_unnamed_values
 
@@ -47,6 +56,7 @@ class KnowledgeGraph:
 
     def __post_init__(self) -> None:
         require_positions(self.coords, *self.shape[1:], "coords")
+        require_positions(self.unknown, *self.shape[1:], "unknown")
         if self.values.shape != self.coords.shape[1:]:
             raise ValueError("values must have a number per column of coords")
         for array in (self.coords, self.values, self.unknown):
@@ -119,7 +129,8 @@ class KnowledgeGraph:
 
     def __repr__(self) -> str:
         n, _, m = self.shape
-        return f"<KnowledgeGraph: {len(self):,} triples, {n:,} entities, {m:,} relations>"
+        more = f", {self.unknown.shape[1]:,} unknown cells" if self.unknown.size else ""
+        return f"<KnowledgeGraph: {len(self):,} triples, {n:,} entities, {m:,} relations{more}>"
 
     def to_frame(self) -> pd.DataFrame:
         """The triples, with the columns head, relation, tail and value."""
@@ -160,6 +171,26 @@ class KnowledgeGraph:
         parts = splitting.assign(self.coords, units, eligible, valid, test, generator(random_state))
         train, held_valid, held_test = (self.subset(parts == part) for part in range(3))
         return replace(train, unknown=self.unknown), held_valid, held_test
+
+    def with_unknown(self, rows: Any) -> Self:
+        """This graph with more unknown cells, which a fit leaves out: a graph's triples, or rows.
+
+        Any that were triples no longer are.
+
+        >>> graph = KnowledgeGraph.from_triples([("Ada", "knows", "Bo"), ("Bo", "knows", "Cy")])
+        >>> graph.with_unknown([("Ada", "knows", "Cy"), ("Bo", "knows", "Cy")])
+        <KnowledgeGraph: 1 triples, 3 entities, 1 relations, 2 unknown cells>
+        """
+        heads, links, tails, _ = as_rows(rows.to_frame() if isinstance(rows, type(self)) else rows)
+        ends = [locate(self.entities, labels, "entity") for labels in (heads, tails)]
+        return self.hiding(np.array([*ends, locate(self.relations, links, "relation")], np.int32))
+
+    def hiding(self, coords: np.ndarray) -> Self:
+        """`with_unknown`, for positions. In a symmetric relation both directions are hidden."""
+        mirrored = np.isin(coords[RELATION], locate(self.relations, self.symmetric, "relation"))
+        hidden = np.hstack([self.unknown, coords, reverse(coords[:, mirrored])])
+        hidden = hidden.take(group(hidden)[1], axis=1)
+        return replace(self.subset(~among(self.coords, hidden)), unknown=hidden)
 
     @classmethod
     def _from_entries(

@@ -41,7 +41,8 @@ def label_array(labels: Any) -> np.ndarray:
 
 def _index(labels: np.ndarray) -> pd.Index:
     index = pd.Index(labels, dtype=labels.dtype, tupleize_cols=False)
-    if index.inferred_type == "integer" and -(2**63) <= labels.min() <= labels.max() < 2**63:
+    whole = index.inferred_type == "integer"
+    if whole and -(2**63) <= labels.min(initial=0) <= labels.max(initial=0) < 2**63:
         return index.astype(np.int64)
     return index
 

@@ -1,12 +1,12 @@
-"""Graphs from files, and back."""
+"""Graphs and their attributes from files, and graphs back to them."""
 
 import csv
 import gzip
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from tensorkg.files import FilePath
 from tensorkg.graph import delimited
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, Labels
 from tensorkg.graph.rows import Rows
+
+Parsed = TypeVar("Parsed")
 
 # Formats that would pass for delimited text and give a wrong graph, or a puzzling error.
 _OTHER_FORMATS = {
@@ -54,14 +56,7 @@ def read(
         isinstance(columns, str) or len(columns) not in (3, 4) or len(set(columns)) < len(columns)
     ):
         raise ValueError(f"columns= takes head, relation, tail and perhaps value, not {columns!r}.")
-    sep = "\t" if sep == r"\t" else sep  # as it is typed in a shell
-    if sep is not None and len(sep) != 1:
-        raise ValueError(f"sep= takes one character, not {sep!r}.")
-    for name, choice in (("header", header), ("quotes", quotes)):
-        if choice is not None and not isinstance(choice, bool):
-            raise ValueError(f"{name}= takes True, False or None, not {choice!r}.")
-    skip_rows = whole_number("skip_rows", skip_rows, least=0)
-    options = delimited.TextOptions(sep, header, columns, skip_rows, quotes)
+    options = _text_options(sep, header, columns, skip_rows, quotes)
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
         raise ValueError("There are no files to read.")
@@ -74,12 +69,55 @@ def read(
     )
 
 
+def read_attributes(
+    path: FilePath,
+    *,
+    sep: str | None = None,
+    skip_rows: int = 0,
+    quotes: bool | None = None,
+    encoding: str = "utf-8",
+) -> pd.DataFrame:
+    """Read a table for `RESCAL.fit(attributes=)`: a header, and then a row per entity.
+
+    The first column holds the entities, as text, like those that `read` gives. The keywords are
+    those of `read`.
+    """
+    options = _text_options(sep, True, None, skip_rows, quotes)
+    return _parse_file(path, delimited.parse_attributes, options, encoding)
+
+
 def read_rows(path: FilePath, options: delimited.TextOptions, encoding: str = "utf-8") -> Rows:
+    return _parse_file(path, delimited.parse, options, encoding)
+
+
+def _text_options(
+    sep: str | None,
+    header: bool | None,
+    columns: Sequence[str | int] | None,
+    skip_rows: int,
+    quotes: bool | None,
+) -> delimited.TextOptions:
+    sep = "\t" if sep == r"\t" else sep  # as it is typed in a shell
+    if sep is not None and len(sep) != 1:
+        raise ValueError(f"sep= takes one character, not {sep!r}.")
+    for name, choice in (("header", header), ("quotes", quotes)):
+        if choice is not None and not isinstance(choice, bool):
+            raise ValueError(f"{name}= takes True, False or None, not {choice!r}.")
+    skip_rows = whole_number("skip_rows", skip_rows, least=0)
+    return delimited.TextOptions(sep, header, columns, skip_rows, quotes)
+
+
+def _parse_file(
+    path: FilePath,
+    parse: Callable[[str, delimited.TextOptions], Parsed],
+    options: delimited.TextOptions,
+    encoding: str,
+) -> Parsed:
     file = Path(path).expanduser()
     zipped = file.suffix.lower() == ".gz"
     suffix = (file.with_suffix("") if zipped else file).suffix.lower()
     if suffix in _OTHER_FORMATS:
-        raise ValueError(f"{path}: cannot read {suffix} files. Save the triples as TSV or CSV.")
+        raise ValueError(f"{path}: cannot read {suffix} files. Save it as TSV or CSV.")
     not_text = f"{path} is not {encoding} text. Name its encoding with encoding=."
     not_text += "" if zipped else " A gzip file's name must end in .gz."
     try:
@@ -94,7 +132,7 @@ def read_rows(path: FilePath, options: delimited.TextOptions, encoding: str = "u
     if "\0" in text:
         raise ValueError(f"{not_text} Text cannot hold NUL characters.")
     try:
-        return delimited.parse(text, options)
+        return parse(text, options)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 

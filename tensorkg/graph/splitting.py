@@ -38,8 +38,7 @@ def assign(
     movable = np.bincount(units[~eligible], minlength=count) == 0
 
     # Each label is anchored in training by a unit that cannot move, or else by its last one.
-    labels = np.append(coords[:RELATION], coords[RELATION] + np.int64(coords.max(initial=0)) + 1)
-    owners = np.tile(units, 3)
+    labels, owners = _uses(coords, units)
     last = np.full(labels.max(initial=-1) + 1, -1)
     np.maximum.at(last, labels, np.where(movable[owners], owners, count))
     anchors = np.zeros(count + 1, bool)  # the extra place takes the labels that need no anchor
@@ -61,6 +60,24 @@ def assign(
     before = held[:-1]
     parts = np.select([~free | (before >= valid + test), before < valid], [TRAIN, VALID], TEST)
     return parts[units]
+
+
+def deal(coords: np.ndarray, units: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
+    """For each triple, the fold that holds it out, or −1 if a label needs it in training."""
+    count = int(units.max(initial=-1)) + 1
+    fold = rng.permutation(count) % folds
+    labels, owners = _uses(coords, units)
+    some = np.zeros(labels.max(initial=-1) + 1, np.int64)
+    some[labels] = owners
+    spread = np.bincount(labels, fold[owners] != fold[some[labels]], len(some)) > 0
+    fold[some[labels[~spread[labels]]]] = -1
+    return fold[units]
+
+
+def _uses(coords: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each use of an entity or a relation, in one numbering, and the unit that makes it."""
+    relations = coords[RELATION] + np.int64(coords.max(initial=0)) + 1
+    return np.append(coords[:RELATION], relations), np.tile(units, 3)
 
 
 def _free_spare_anchors(

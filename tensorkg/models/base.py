@@ -3,7 +3,7 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from typing import Any, ClassVar, Self
@@ -20,11 +20,12 @@ from tensorkg.files import FilePath
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, no_coords
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, label_frame
 from tensorkg.models import inputs, storage
-from tensorkg.models.questions import HeldOut, read_question
-from tensorkg.models.training import Outcome, Problem, best_sweep_count, progress_bar, train
+from tensorkg.models.progress import progress_bar
+from tensorkg.models.questions import HeldOut, HeldValues, read_question
+from tensorkg.models.training import Outcome, Problem, best_sweep_count, train
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import best_answers
-from tensorkg.solvers.settings import ALS, Solver
+from tensorkg.solvers.settings import ALS, Profile, Solver
 from tensorkg.solvers.sweeps import Sweep
 
 _BYTES_PER_TRIPLE, _BYTES_PER_LABEL, _WORKING_MATRICES = 300, 160, 60
@@ -44,10 +45,12 @@ class Model(BaseEstimator, ABC):
 
     Attributes:
         factors_: A named tuple of arrays, whose rows follow `entities_` and `relations_`.
-        history_: A row per sweep: its `objective`, its `seconds` and, with `valid`, `valid_mrr`.
+        history_: A row per sweep: its `objective`, its `seconds` and, with `valid`, `valid_mrr`
+            or `valid_mse`.
         solver_: The solver, with the settings that were really used.
         stop_reason_: "converged", "max_iter" or "early_stopping".
-        relative_error_: ‖X − model‖ / ‖X‖ after `ALS`, and otherwise None.
+        relative_error_: ‖X − model‖ / ‖X‖ over the known cells after `ALS`, and otherwise None.
+        mean_value_: The mean of the training values: the constant guess that scores should beat.
     """
 
     solvers: ClassVar[tuple[type[Solver], ...]]
@@ -56,6 +59,8 @@ class Model(BaseEstimator, ABC):
     """The named tuple of `factors_`."""
     axes: ClassVar[tuple[str, ...]]
     """Each factor's shape, in letters: n entities, m relations, and the rank r."""
+    powers: ClassVar[Mapping[str, float]]
+    """The factors that `ALS` penalizes, each with its power of the values' scale."""
 
     factors_: Any
     entities_: pd.Index
@@ -64,6 +69,8 @@ class Model(BaseEstimator, ABC):
     solver_: Solver
     stop_reason_: str
     relative_error_: float | None
+    mean_value_: float
+    attributes_: pd.DataFrame | None = None
     facts_: np.ndarray | None
     fact_count_: int
     reflexive_: np.ndarray
@@ -99,21 +106,27 @@ class Model(BaseEstimator, ABC):
 
         Args:
             valid: Held-out triples. The fit then stops once their MRR no longer rises, and
-                keeps the best sweep.
+                keeps the best sweep. A fit of the stated cells alone watches their MSE.
             sample_weight: How far to trust each row of X, for `WeightedALS`.
         """
-        settings = self._chosen_solver()
-        problem = self._pose(X, valid, sample_weight, settings)
+        self._fit(self._pose(X, valid, sample_weight))
+        return self
+
+    def _fit(self, problem: Problem) -> Sequence[np.ndarray]:
+        """Set the fitted attributes, and give the solver's own factors."""
         graph, facts = problem.graph, problem.graph.facts
         with problem.engine:
-            if valid is None and settings.wants_trial:
+            if problem.held is None and self.chosen_solver().wants_trial:
                 problem.solver.max_iter = best_sweep_count(problem, self._run)
             outcome = self._run(problem)
             factors = self._arrange(outcome.factors, graph.shape[2])
             error = outcome.relative_error
             error = None if error is None else self._relative_error(problem, factors, error)
-        if not outcome.factors[-1].any():
-            warnings.warn("The penalty shrank every score to 0. Lower reg.", stacklevel=2)
+        if not any(f.any() for f, axes in zip(factors, self.axes) if axes[0] == "m"):
+            cause = "The penalty shrank every score to 0. Lower reg."
+            if problem.solver.nonnegative and graph.values.min() < 0:
+                cause = "Every score is 0. Non-negative factors cannot fit negative values."
+            warnings.warn(cause, stacklevel=3)
 
         self.factors_ = self.layout(
             *(f if problem.unit == 1 else f * problem.unit for f in factors)
@@ -124,7 +137,8 @@ class Model(BaseEstimator, ABC):
         self.facts_, self.fact_count_ = facts, facts.shape[1]
         self.reflexive_ = np.zeros(graph.shape[2], bool)
         self.reflexive_[facts[RELATION][facts[HEAD] == facts[TAIL]]] = True
-        return self
+        self.mean_value_ = problem.mean_value
+        return outcome.factors
 
     def score_triples(self, rows: Any) -> np.ndarray:
         """The score of each row, or of each triple of a graph. A fact is fitted to its value."""
@@ -222,46 +236,54 @@ class Model(BaseEstimator, ABC):
         shapes = (tuple(sizes[axis] for axis in axes) for axes in cls.axes)
         return dict(zip(cls.layout._fields, shapes))
 
-    def _chosen_solver(self) -> Solver:
+    def chosen_solver(self) -> Solver:
+        """The solver that was given, or else the default one."""
         if self.solver is None or type(self.solver) in self.solvers:
             return self.solver or self.solvers[0]()
         choices = " or ".join(f"tk.{solver.__name__}()" for solver in self.solvers)
         raise ValueError(f"{type(self).__name__} takes solver={choices}, not {self.solver!r}.")
 
-    def _pose(self, X: Any, valid: Any, sample_weight: Any, settings: Solver) -> Problem:
+    def _pose(self, X: Any, valid: Any, sample_weight: Any) -> Problem:
         """Check everything, before any long work starts."""
+        settings = self.chosen_solver()
         rank, rng = whole_number("rank", self.rank), generator(self.random_state)
         engine = open_engine(self.device, _precision(self.dtype), self.n_jobs)
         if sample_weight is not None and isinstance(settings, ALS):
-            raise ValueError("ALS weighs every cell alike. sample_weight needs WeightedALS.")
+            raise ValueError(
+                "ALS weighs every cell alike. sample_weight needs WeightedALS, on CP or SimplE."
+            )
         X = list(X) if isinstance(X, Iterator) else X
         graph = inputs.as_graph(X)
         (n, _, m), scale, name = graph.shape, inputs.value_scale(graph), type(self).__name__
-        solver = settings.resolve(scale, degree=2 * len(graph) / n)
+        stored = len(graph) + graph.unknown.shape[1]
+        profile = Profile(scale, 2 * len(graph) / n, stored / (n * n * m), self.powers)
+        solver = settings.resolve(profile)
 
         copies = 2 if valid is not None or settings.wants_trial else 1  # to keep the best sweep
         numbers = copies * sum(map(math.prod, self.factor_shapes(n, m, rank).values()))
-        numbers += self._working_rows(graph) * rank + _WORKING_MATRICES * rank**2
-        layout = _BYTES_PER_TRIPLE * len(graph) + _BYTES_PER_LABEL * (n + m)
+        numbers += self._working_numbers(graph, solver, rank) + _WORKING_MATRICES * rank**2
+        layout = _BYTES_PER_TRIPLE * stored + _BYTES_PER_LABEL * (n + m)
         require_memory(
             numbers * engine.dtype.itemsize + layout,
             f"{name} of rank {rank:,} on {n:,} entities and {m:,} relations",
             "Lower the rank, or leave out rare entities.",
         )
         cells = inputs.as_cells(X, graph, scale, sample_weight)
-        held = None if valid is None else HeldOut(valid, graph.entities, graph.relations, "valid")
-        return Problem(engine, graph, cells, scale, solver, rank, rng, held, name)
+        kind = HeldValues if solver.stated_only else HeldOut
+        held = None if valid is None else kind(valid, graph.entities, graph.relations, "valid")
+        return Problem(engine, graph, cells, profile, solver, rank, rng, held, name)
 
     def _run(self, problem: Problem) -> Outcome:
         def scorer(factors: Sequence[Array]) -> Family:
             return self._family(problem.engine, self._arrange(factors, problem.graph.shape[2]))
 
-        with progress_bar(problem, self.verbose) as bar:
+        sweeps = range(problem.solver.max_iter)
+        with progress_bar(sweeps, problem.title, "sweep", self.verbose, problem.began) as bar:
             return train(problem, self._sweeps(problem), scorer, bar)
 
     def _arrange(self, factors: Sequence[Array], m: int) -> Sequence[Array]:
         """A solver's factors, in the layout of `factors_`."""
-        return factors
+        return factors[: len(self.axes)]
 
     def _relative_error(
         self, problem: Problem, factors: Sequence[np.ndarray], reported: float
@@ -269,8 +291,8 @@ class Model(BaseEstimator, ABC):
         return reported
 
     @abstractmethod
-    def _working_rows(self, graph: KnowledgeGraph) -> int:
-        """About how many rank-long rows a fit holds besides the factors."""
+    def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
+        """About how many numbers a fit holds besides the factors."""
 
     @abstractmethod
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]: ...

@@ -24,6 +24,11 @@ def as_graph(data: Any) -> KnowledgeGraph:
     return KnowledgeGraph.from_triples(data)
 
 
+def has_vocabulary(data: Any) -> bool:
+    """Whether the data fixes the order of its entities, which rows of triples do not."""
+    return isinstance(data, KnowledgeGraph) or _are_slices(data)
+
+
 def _are_slices(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return len(data) > 0 and len(getattr(data[0], "shape", ())) == 2
@@ -32,11 +37,6 @@ def _are_slices(data: Any) -> bool:
 
 def value_scale(graph: KnowledgeGraph) -> float:
     """The root mean square of the nonzero values, of a graph that can be fitted."""
-    if graph.unknown.size:
-        raise ValueError(
-            f"The graph has {graph.unknown.shape[1]:,} unknown (NaN) cells, which no solver can "
-            "leave out. To fit them as false, set them to 0 first."
-        )
     if not graph.values.any():
         what = "only triples of value 0" if len(graph) else "no triples"
         raise ValueError(f"The graph has {what}, so there is nothing to fit.")
@@ -51,10 +51,12 @@ def as_cells(data: Any, graph: KnowledgeGraph, scale: float, sample_weight: Any)
 
     Repeated rows share their mean weight. Weight 0 leaves a triple out, and the rest average 1.
     """
-    cells = Cells(graph.shape, graph.coords, graph.values / scale, np.ones(len(graph)))
+    cells = Cells(
+        graph.shape, graph.coords, graph.values / scale, np.ones(len(graph)), graph.unknown
+    )
     if sample_weight is None:
         return cells
-    if data is graph or _are_slices(data):
+    if has_vocabulary(data):
         triples = np.arange(len(graph))
     else:
         triples = group(positions(data, graph.entities, graph.relations))[0]

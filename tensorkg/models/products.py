@@ -5,19 +5,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Engine
-from tensorkg.graph.coords import AXES
+from tensorkg.engines.base import Array, Cells, Engine
+from tensorkg.graph.coords import HEAD, TAIL, group
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.models.base import Model
-from tensorkg.models.starts import given_start, random_factor
+from tensorkg.models.starts import given_start, random_factor, singular_vectors, spectral_factor
 from tensorkg.models.training import Problem
 from tensorkg.scoring.families import Products, Term
 from tensorkg.solvers.cp_als import cp_als
-from tensorkg.solvers.settings import ALS, WeightedALS
+from tensorkg.solvers.cp_starts import SPARE_COMPONENTS
+from tensorkg.solvers.settings import ALS, Solver, WeightedALS
+from tensorkg.solvers.spectral import matched_to_heads, spectral_numbers
 from tensorkg.solvers.sweeps import Sweep
 from tensorkg.solvers.weighted_als import weighted_als
 
 _START_SIZE = 0.3
+_WORTH_INVERSES = 0.1
 
 
 class ProductModel(Model):
@@ -25,6 +28,7 @@ class ProductModel(Model):
 
     terms: ClassVar[tuple[Term, ...]]
     """The products, as positions in `factors_`."""
+    powers = dict.fromkeys(("heads", "tails", "relations"), 1 / 3)
 
     def to_tensorly(self) -> Any:
         """A `CPTensor` with the axes head, tail, relation, and `rank` components per term."""
@@ -46,24 +50,71 @@ class ProductModel(Model):
         heads, tails, relations = factors
         return [heads, tails, relations[:m], relations[m:]][: len(self.layout._fields)]
 
-    def _working_rows(self, graph: KnowledgeGraph) -> int:
-        return graph.shape[0] + graph.shape[2]
+    def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
+        (n, _, m), (width, spectral) = graph.shape, _start_widths(solver, rank)
+        spare = 0 if width == rank else (2 * n + m) * width
+        return (n + m) * rank + spare + spectral_numbers(n, 2 * len(graph), spectral)
 
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
         engine, cells, solver = problem.engine, problem.cells, problem.solver
         start = given_start(self, problem, least=len(self.axes))
-        # Inverses let the pull on tails act on heads too. With no pull they only use up rank.
-        pulls = isinstance(solver, WeightedALS) and solver.unobserved > 0
-        if pulls or "inverses" in self.layout._fields:
+        # Inverses let the pull on tails act on heads too, and let a link's value inform the
+        # opposite link's. Otherwise they only use up rank.
+        if "inverses" in self.layout._fields or (
+            isinstance(solver, WeightedALS)
+            and (solver.unobserved > 0 or _mirrored_share(cells) > _WORTH_INVERSES)
+        ):
             cells = cells.with_inverses()
             # CP keeps no rows for inverses, so a given start lends them the forward ones.
             start = start and [*start[:2], np.vstack([start[2], start[-1]])]
-        factors = [engine.array(factor) for factor in start] or [
-            random_factor(problem, ids, size, _START_SIZE)
-            for ids, size in zip(cells.coords, cells.shape)
-        ]
+        factors = [engine.array(factor) for factor in start] or _fresh_start(problem, cells)
         if isinstance(solver, WeightedALS):
             return weighted_als(engine, cells, factors, solver.weights(problem.scale))
         assert isinstance(solver, ALS)
-        reg = solver.penalties([f"{axis}s" for axis in AXES], problem.scale)
-        return cp_als(engine, cells, factors, reg, warm_up=not start and any(reg))
+        options = solver.options(problem.profile)
+        return cp_als(engine, cells, factors, problem.rank, options, fresh=not start)
+
+
+def _start_widths(solver: Solver, rank: int) -> tuple[int, int]:
+    """How many components to start with, and how many of them are singular vectors.
+
+    Those find small, heavy blocks, and random components find the broad ones. A non-negative
+    fit has many poor local minima, so it tries both kinds and keeps the best.
+    """
+    if not isinstance(solver.init, str):
+        return rank, 0
+    width = rank + SPARE_COMPONENTS * solver.nonnegative
+    return width, {"auto": width // 2 * solver.nonnegative, "spectral": width}.get(solver.init, 0)
+
+
+def _fresh_start(problem: Problem, cells: Cells) -> list[Array]:
+    solver, size, centre = problem.solver, _START_SIZE, 0.0
+    if isinstance(solver, WeightedALS) and solver.stated_only:
+        centre = solver.weights(problem.scale).centre(cells, problem.rank)
+        size *= float(cells.values.std())
+    width, spectral = _start_widths(solver, problem.rank)
+    factors = [
+        random_factor(problem, ids, (n, width), size) for ids, n in zip(cells.coords, cells.shape)
+    ]
+    if spectral:
+        part = [problem.engine.array(1 * factor[:, :spectral]) for factor in factors]
+        part[HEAD] = spectral_factor(
+            problem, singular_vectors(problem, cells, spectral), part[HEAD]
+        )
+        part = matched_to_heads(problem.engine, cells, part, problem.solver.nonnegative)
+        for factor, columns in zip(factors, part):
+            factor[:, :spectral] = columns
+    for factor in factors if centre else ():
+        factor += centre
+    return factors
+
+
+def _mirrored_share(cells: Cells) -> float:
+    """The share of the values' variance that the links in the opposite direction account for."""
+    cells = cells.where(cells.coords[HEAD] != cells.coords[TAIL])
+    ends = cells.coords[[HEAD, TAIL]]
+    own, opposite = np.split(group(np.hstack([ends, ends[::-1]]))[0], 2)
+    x = cells.values - cells.values.sum() / max(len(own), 1)
+    sums, counts = (np.bincount(own, weights, 2 * len(own)) for weights in (x, None))
+    y = (sums / counts.clip(min=1))[opposite]
+    return float((x @ y) ** 2 / ((x @ x) * (y @ y) or 1))

@@ -1,4 +1,4 @@
-"""Questions put to a model in labels, as positions: triples to finish, and triples to rank."""
+"""Questions put to a model in labels, as positions: triples to finish, rank or score."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ import pandas as pd
 
 from tensorkg.checks import require_memory, whole_number
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
+from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import find, locate, several
 from tensorkg.models import inputs
 from tensorkg.scoring.families import Family
@@ -70,27 +71,12 @@ class HeldOut:
         inside, triples: Which of them have no such label, and their coords.
     """
 
-    def __init__(
-        self, data: Any, entities: pd.Index, relations: pd.Index, name: str, only: Any = None
-    ) -> None:
-        try:
-            self.graph = graph = inputs.as_graph(data)
-        except ValueError as error:
-            raise ValueError(f"{name} must hold triples. {error}") from None
+    def __init__(self, data: Any, entities: pd.Index, relations: pd.Index, name: str) -> None:
+        self.graph = graph = held_graph(data, name)
         self.given = graph.facts
-        if only is not None:
-            labels = several(only)
-            either = relations.append(graph.relations.difference(relations, sort=False))
-            locate(either, labels, "relation")
-            self.given = self.given[:, np.isin(self.given[RELATION], find(graph.relations, labels))]
         if not self.given.size:
-            which = "" if only is None else " of those relations"
-            raise ValueError(f"{name} has no triple{which} with a positive value to rank.")
-        self.coords = inputs.matched(graph, self.given, entities, relations)
-        self.inside = (self.coords >= 0).all(axis=0)
-        if not self.inside.any():
-            problem = inputs.first_stranger(graph, self.given, entities, relations)
-            raise ValueError(f"Every triple in {name} has a label unknown to the model. {problem}")
+            raise ValueError(f"{name} has no triple with a positive value to rank.")
+        self.coords, self.inside = _match(graph, self.given, entities, relations, name)
         self.triples = self.coords.compress(self.inside, axis=1)
         self.blind_rank = (len(entities) + 1) / 2
 
@@ -103,3 +89,48 @@ class HeldOut:
 
     def mrr(self, family: Family, facts: np.ndarray) -> float:
         return float(np.mean(1 / self.ranks(family, facts, (HEAD, TAIL))[0]))
+
+
+class HeldValues:
+    """Triples whose values are to be predicted, matched to a vocabulary as in `HeldOut`."""
+
+    def __init__(self, data: Any, entities: pd.Index, relations: pd.Index, name: str) -> None:
+        self.graph = graph = held_graph(data, name)
+        if not len(graph):
+            raise ValueError(f"{name} has no triple.")
+        coords, self.inside = _match(graph, graph.coords, entities, relations, name)
+        self.triples = coords.compress(self.inside, axis=1)
+
+    def guesses(self, family: Family, blind: float, scale: float = 1.0) -> np.ndarray:
+        """Each triple's score times `scale`, or the blind guess if it has an unknown label."""
+        guesses = np.full(len(self.graph), blind)
+        guesses[self.inside] = family.score(self.triples).astype(np.float64) * scale
+        return guesses
+
+
+def held_graph(data: Any, name: str) -> KnowledgeGraph:
+    try:
+        return inputs.as_graph(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must hold triples. {error}") from None
+
+
+def of_relations(graph: KnowledgeGraph, wanted: Any, relations: pd.Index) -> KnowledgeGraph:
+    """The triples of the wanted relations, each of which the graph or `relations` must know."""
+    labels = several(wanted)
+    locate(relations.append(graph.relations.difference(relations, sort=False)), labels, "relation")
+    graph = graph.subset(np.isin(graph.coords[RELATION], find(graph.relations, labels)))
+    if not len(graph):
+        raise ValueError("test has no triple of those relations.")
+    return graph
+
+
+def _match(
+    graph: KnowledgeGraph, given: np.ndarray, entities: pd.Index, relations: pd.Index, name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    coords = inputs.matched(graph, given, entities, relations)
+    inside = coords.min(axis=0) >= 0
+    if not inside.any():
+        problem = inputs.first_stranger(graph, given, entities, relations)
+        raise ValueError(f"Every triple in {name} has a label unknown to the model. {problem}")
+    return coords, inside

@@ -1,20 +1,17 @@
 """RESCAL (Nickel, Tresp and Kriegel, 2011)."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from tensorkg.engines.base import Array, Engine
-from tensorkg.graph.coords import HEAD, RELATION, TAIL
-from tensorkg.graph.knowledge_graph import KnowledgeGraph
-from tensorkg.models.base import Model
-from tensorkg.models.starts import given_start, random_factor
-from tensorkg.models.training import Problem
-from tensorkg.scoring.families import Cores
-from tensorkg.solvers.rescal_als import rescal_als
-from tensorkg.solvers.settings import ALS
-from tensorkg.solvers.sweeps import Sweep
+from tensorkg.engines.base import Array
+from tensorkg.graph.labels import locate, several
+from tensorkg.models import inputs
+from tensorkg.models.attributes import attribute_cells
+from tensorkg.models.cores import CoreModel
+from tensorkg.solvers.rescal_als import RescalCores
 
 
 class RESCALFactors(NamedTuple):
@@ -24,7 +21,7 @@ class RESCALFactors(NamedTuple):
     cores: np.ndarray
 
 
-class RESCAL(Model):
+class RESCAL(CoreModel):
     """Scores (h, r, t) as entities[h] · cores[r] · entities[t].
 
     It is fitted by `ALS`, whose `init` may also be the entities alone. See `Model` for the
@@ -33,38 +30,47 @@ class RESCAL(Model):
     >>> model = RESCAL(rank=3, random_state=0).fit([("Ada", "knows", "Bo"), ("Bo", "knows", "Cy")])
     >>> model.factors_.entities.shape, model.factors_.cores.shape
     ((3, 3), (1, 3, 3))
+
+    Attributes:
+        attributes_: After a fit with attributes, a row of length rank for each. Otherwise None.
     """
 
-    solvers = (ALS,)
     layout = RESCALFactors
     axes = ("nr", "mrr")
+    powers = dict.fromkeys(RESCALFactors._fields, 1 / 3)
+    core_step = RescalCores
+    exact_cores = True
 
-    def to_tensorly(self) -> Any:
-        """A `TuckerTensor` with the factors [A, A, I], for the axes head, tail, relation.
+    def fit(
+        self, X: Any, valid: Any = None, *, sample_weight: Any = None, attributes: Any = None
+    ) -> Self:
+        """As `Model.fit`. It can also fit a table P of the entities' attributes, as A Zᵀ.
 
-        tensorly's identity factor is dense, m×m.
+        Args:
+            attributes: A DataFrame indexed by entity, or a SciPy or NumPy matrix whose rows follow
+                the graph's entities. A column of text becomes a 0/1 attribute per category.
         """
-        import tensorly as tl
+        problem = self._pose(X, valid, sample_weight)
+        if attributes is None:
+            self._fit(problem)
+            self.attributes_ = None
+            return self
+        names, cells = attribute_cells(attributes, problem, ordered=inputs.has_vocabulary(X))
+        profile = problem.profile._replace(powers={**self.powers, "attributes": 2 / 3})
+        solver = self.chosen_solver().resolve(profile)
+        factors = self._fit(replace(problem, attributes=cells, profile=profile, solver=solver))
+        self.attributes_ = pd.DataFrame(factors[-1] * problem.unit**2, names.rename("attribute"))
+        return self
 
-        entities, cores = self.checked_factors()
-        modes = entities, entities, np.eye(len(cores), dtype=cores.dtype)
-        core = tl.tensor(np.moveaxis(cores, 0, 2))
-        return tl.tucker_tensor.TuckerTensor((core, [*map(tl.tensor, modes)]))
+    def score_attributes(self, entities: Any = None) -> pd.DataFrame:
+        """The fitted value of every attribute, with a row for each of these entities, or all."""
+        vectors = self.entity_embeddings()
+        if self.attributes_ is None:
+            raise ValueError("This model was fitted without attributes=.")
+        if entities is not None:
+            vectors = vectors.iloc[locate(self.entities_, several(entities), "entity")]
+        return vectors @ self.attributes_.T
 
-    def _family(self, engine: Engine, factors: Sequence[Array]) -> Cores:
-        return Cores(engine, *factors)
-
-    def _working_rows(self, graph: KnowledgeGraph) -> int:
-        # A slice has at most a fibre per triple, and per entity. Each holds two rows.
-        n = graph.shape[0]
-        return 3 * n + 2 * int(np.minimum(np.bincount(graph.coords[RELATION]), n).sum())
-
-    def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
-        engine, cells, n = problem.engine, problem.cells, problem.graph.shape[0]
-        start = given_start(self, problem, least=1)
-        factors = [engine.array(factor) for factor in start] or [
-            random_factor(problem, cells.coords[[HEAD, TAIL]], n, n**-0.5)
-        ]
-        assert isinstance(problem.solver, ALS)
-        reg = problem.solver.penalties(self.layout._fields, problem.scale)
-        return rescal_als(engine, cells, factors, reg, warm_up=not start and any(reg))
+    @staticmethod
+    def _cores(*factors: Array) -> Array:
+        return factors[0]

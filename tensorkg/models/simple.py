@@ -9,6 +9,7 @@ from tensorkg.models.products import ProductModel
 from tensorkg.models.training import Problem
 from tensorkg.scoring.families import Term
 from tensorkg.solvers.settings import ALS, WeightedALS
+from tensorkg.solvers.sweeps import Agreement
 
 
 class SimplEFactors(NamedTuple):
@@ -46,6 +47,8 @@ class SimplE(ProductModel):
         hh, tt, ht = engine.map_rows(lambda h, t: [h.T @ h, t.T @ t, h.T @ t], [heads, tails])
         own, cross = engine.map_rows(lambda v, w: [v.T @ v + w.T @ w, v.T @ w], [forward, back])
         model = float(engine.backend.sum(hh * tt * own + 2 * ht * ht.T * cross)) / 4
-        inner = self._family(engine, blocks).score(cells.coords) @ cells.values
-        data = cells.values @ cells.values
-        return float(max(data - 2 * inner + model, 0) / data) ** 0.5
+        family = self._family(engine, blocks)
+        guesses = family.score(cells.unknown).astype(np.float64)
+        inner = family.score(cells.coords) @ cells.values
+        known = Agreement(cells.values @ cells.values, inner, model - float(guesses @ guesses))
+        return float(known.relative_error)

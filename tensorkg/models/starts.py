@@ -1,4 +1,4 @@
-"""Where a fit starts: from random draws, from given arrays, or from another model."""
+"""Where a fit starts: from random draws, singular vectors, given arrays or another model."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -6,29 +6,62 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.engines.base import Array
+from tensorkg.engines.base import Array, Cells
 from tensorkg.graph.labels import find
 from tensorkg.models.training import Problem
+from tensorkg.solvers.algebra import stretch
+from tensorkg.solvers.settings import INIT_CHOICES
+from tensorkg.solvers.spectral import leading_vectors
 
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
 
-_FRESH = 0.1  # the size of what an earlier model lacks, beside the rest
+_FRESH = 0.1  # the size of random draws that fill in a start, beside the rest
+_FADED = 0.01
 
 
-def random_factor(problem: Problem, used: np.ndarray, rows: int, size: float) -> Array:
-    """Uniform draws of standard deviation `size`, alike in both precisions. Unused rows are 0."""
-    count = rows * problem.rank
-    bits = problem.rng.integers(2**64, size=count // 4 + 1, dtype=np.uint64)  # four draws each
-    draws = bits.view(np.int16)[:count].reshape(rows, -1) * np.float32(size * 3**0.5 / 2**15)
-    draws[np.bincount(used.ravel(), minlength=rows) == 0] = 0
+def random_factor(problem: Problem, used: np.ndarray, shape: tuple[int, int], size: float) -> Array:
+    """Draws whose root mean square is `size`, alike in both precisions. Unused rows are 0."""
+    if problem.solver.nonnegative:
+        # Evenly spread positive columns would be nearly parallel, and most would die at once.
+        draws = np.square(np.square(_draws(problem, *shape, 1))) * np.float32(3 * size)
+    else:
+        draws = _draws(problem, *shape, size * 3**0.5)
+    draws[np.bincount(used.ravel(), minlength=shape[0]) == 0] = 0
     return problem.engine.array(draws)
 
 
-def given_start(model: "Model", problem: Problem, least: int) -> list[np.ndarray]:
-    """The factors that `init` gives, in the solver's units, or none if it is "random".
+def _draws(problem: Problem, rows: int, columns: int, bound: float) -> np.ndarray:
+    count = rows * columns
+    bits = problem.rng.integers(2**64, size=count // 4 + 1, dtype=np.uint64)  # four draws each
+    return bits.view(np.int16)[:count].reshape(rows, -1) * np.float32(bound / 2**15)
 
-    They are in the layout of `factors_`. The solver needs only the first `least`.
+
+def singular_vectors(problem: Problem, cells: Cells, count: int) -> Array:
+    """The heads' leading singular vectors. Those past the tensor's rank are 0."""
+    engine = problem.engine
+    return leading_vectors(
+        engine, cells, count, lambda rows, columns: engine.array(_draws(problem, rows, columns, 1))
+    )
+
+
+def spectral_factor(problem: Problem, vectors: Array, random: Array) -> Array:
+    """Singular vectors as long as the `random` columns, which stand in for any that are 0.
+
+    A little of those is mixed in, since what starts at exactly 0 may never move.
+    """
+    engine, tl = problem.engine, problem.engine.backend
+    if problem.solver.nonnegative:  # each vector's larger side, as in NNDSVD
+        vectors = tl.clip(vectors * tl.sign(tl.sum(vectors * abs(vectors), 0) + 1e-20), 0)
+    lengths = tl.sum(vectors * vectors, 0)
+    scales = stretch(tl.sum(random * random, 0), lengths)
+    return engine.array(vectors * scales + random * engine.array(_FRESH + (lengths == 0)))
+
+
+def given_start(model: "Model", problem: Problem, least: int) -> list[np.ndarray]:
+    """The factors that `init` gives, in the solver's units, or none if it names a method.
+
+    They are in the layout of `factors_`. Of a fitted model, only the first `least` are taken.
     """
     init = problem.solver.init
     if isinstance(init, str):
@@ -36,18 +69,22 @@ def given_start(model: "Model", problem: Problem, least: int) -> list[np.ndarray
     if hasattr(init, "checked_factors"):
         factors = _from_model(init, model, problem, least)
     else:
-        factors = _from_arrays(init, model, problem, least)
-    for factor in factors:
+        factors = _from_arrays(init, model, problem)
+    for factor, name in zip(factors, model.layout._fields):
+        if problem.solver.nonnegative and (factor < 0).any():
+            raise ValueError(f"init's {name} has negative entries, but nonnegative=True.")
         factor /= problem.unit
     return factors
 
 
-def _from_arrays(init: Any, model: "Model", problem: Problem, least: int) -> list[np.ndarray]:
+def _from_arrays(init: Any, model: "Model", problem: Problem) -> list[np.ndarray]:
     shapes = model.factor_shapes(*problem.graph.shape[1:], problem.rank)
     layout = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
     arrays = [init] if isinstance(init, np.ndarray) and init.ndim == 2 else init
-    if not isinstance(arrays, Sequence) or not least <= len(arrays) <= len(shapes):
-        raise ValueError(f'init must be "random", a fitted model, or the arrays {layout}.')
+    # Where one factor describes the entities, the others follow from it.
+    counts = {len(shapes), 1 if model.axes.count("nr") == 1 else len(shapes)}
+    if not isinstance(arrays, Sequence) or len(arrays) not in counts:
+        raise ValueError(f"{INIT_CHOICES} the arrays {layout}.")
     factors = [np.array(array, problem.engine.dtype) for array in arrays]
     for factor, (name, shape) in zip(factors, shapes.items()):
         if factor.shape != shape:
@@ -66,6 +103,7 @@ def _from_model(old: "Model", model: "Model", problem: Problem, least: int) -> l
     if (find(old.entities_, graph.entities) < 0).all():
         raise ValueError("The model given as init knows none of this graph's entities.")
     labels = {"n": (old.entities_, graph.entities), "m": (old.relations_, graph.relations)}
+    labels["r"] = (pd.RangeIndex(problem.rank),) * 2
     return [
         _carried_over(problem, factor, *labels[axes[0]])
         for factor, axes in zip(factors[:least], model.axes)
@@ -77,13 +115,16 @@ def _carried_over(
 ) -> np.ndarray:
     """An earlier factor's rows, matched by label.
 
-    New rows get small random draws. So do rows and columns of zeros, which would never move.
+    New rows get small random draws. So do rows of zeros and faded columns, which would not move.
     """
     rows = find(old_labels, labels)
     factor = old[rows].astype(problem.engine.dtype, copy=False)
     factor[rows < 0] = 0
-    fresh = ~factor.any(axis=1, keepdims=True) | ~factor.any(axis=0)
-    live = np.count_nonzero(old)
-    size = np.sqrt(np.einsum("ij,ij", old, old, dtype=np.float64) / live) if live else problem.unit
-    factor[fresh] = _FRESH * size * problem.rng.standard_normal(fresh.sum())
+    largest = abs(factor).reshape(-1, problem.rank).max(axis=0)
+    empty = ~factor.any(axis=tuple(range(1, factor.ndim)), keepdims=True)
+    fresh = np.broadcast_to(empty | (largest <= _FADED * largest.max()), factor.shape)
+    live = factor[~fresh & (factor != 0)]
+    size = np.sqrt(np.mean(np.square(live), dtype=np.float64)) if live.size else problem.unit
+    draws = _FRESH * size * problem.rng.standard_normal(fresh.sum())
+    factor[fresh] = abs(draws) if problem.solver.nonnegative else draws
     return factor

@@ -19,6 +19,7 @@ from tensorkg.files import FilePath, replacing
 from tensorkg.graph.coords import require_positions
 from tensorkg.graph.labels import vocabulary
 from tensorkg.models.training import history_frame
+from tensorkg.solvers.settings import Profile
 
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
@@ -51,7 +52,6 @@ def is_model_file(path: FilePath) -> bool:
 
 def save(model: "Model", path: FilePath, facts: bool) -> None:
     factors = model.checked_factors()
-    require_finite_model(*factors)
     arrays = {
         name: f.astype(factors[0].dtype, copy=False)
         for name, f in zip(model.layout._fields, factors)
@@ -69,12 +69,17 @@ def save(model: "Model", path: FilePath, facts: bool) -> None:
         "solver_used": _solver_to_json(model.solver_),
         "stop_reason": model.stop_reason_,
         "relative_error": model.relative_error_,
+        "mean_value": model.mean_value_,
         "history": model.history_.to_dict("list"),
         "fact_count": model.fact_count_,
         "has_facts": "facts" in arrays,
         "entities": [*map(_to_json, model.entities_.tolist())],
         "relations": [*map(_to_json, model.relations_.tolist())],
     }
+    if (attributes := model.attributes_) is not None:
+        arrays["attributes"] = attributes.to_numpy(factors[0].dtype)
+        header["attributes"] = [*map(_to_json, attributes.index.tolist())]
+    require_finite_model(*arrays.values())
     text = json.dumps(header, default=lambda number: number.tolist())
     # ZipInfo's fixed date keeps the time of day out of the file.
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -115,10 +120,7 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: zipfile.ZipFil
     factors = [_read_array(archive, name) for name in cls.layout._fields]
     rank, dtype = whole_number("rank", factors[0].shape[-1]), factors[0].dtype
     for factor, (name, shape) in zip(factors, cls.factor_shapes(n, m, rank).items()):
-        if factor.shape != shape:
-            raise ValueError(f"{name} has shape {factor.shape}, not {shape}")
-        if factor.dtype != dtype or dtype not in ("f4", "f8") or not np.isfinite(factor).all():
-            raise ValueError(f"{name} does not hold finite floats of the model's precision")
+        _require_factor(factor, name, shape, dtype)
     reflexive = _read_array(archive, "reflexive")
     if reflexive.shape != (m,) or reflexive.dtype != bool:
         raise ValueError("reflexive does not hold a flag per relation")
@@ -133,12 +135,28 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: zipfile.ZipFil
     )
     model = cls(rank, given, dtype=dtype.name, random_state=header["random_state"])
     model.factors_, model.entities_, model.relations_ = cls.layout(*factors), entities, relations
-    model.solver_, model.stop_reason_ = used.resolve(1.0, 1.0), header["stop_reason"]
+    model.solver_, model.stop_reason_ = (
+        used.resolve(Profile(1.0, 1.0, 0.0, cls.powers)),
+        header["stop_reason"],
+    )
     model.relative_error_ = header["relative_error"]
     model.history_ = history_frame(header["history"])
     model.fact_count_ = whole_number("fact_count", header["fact_count"], least=0)
     model.facts_, model.reflexive_ = facts, reflexive
+    model.mean_value_ = float(header.get("mean_value", 1))
+    if "attributes" in header:
+        names = vocabulary([*map(_from_json, header["attributes"])], "attributes")
+        factor = _read_array(archive, "attributes")
+        _require_factor(factor, "attributes", (len(names), rank), dtype)
+        model.attributes_ = pd.DataFrame(factor, names.rename("attribute"))
     return model
+
+
+def _require_factor(factor: np.ndarray, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if factor.shape != shape:
+        raise ValueError(f"{name} has shape {factor.shape}, not {shape}")
+    if factor.dtype != dtype or dtype not in ("f4", "f8") or not np.isfinite(factor).all():
+        raise ValueError(f"{name} does not hold finite floats of the model's precision")
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

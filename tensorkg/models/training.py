@@ -1,8 +1,8 @@
-"""Run a solver's sweeps: keep the history, show progress, and decide when to stop."""
+"""Run a solver's sweeps: keep the history, and decide when to stop."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -11,39 +11,48 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from tensorkg.checks import require_finite_fit
 from tensorkg.engines.base import Array, Cells, Engine
 from tensorkg.graph import splitting
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
-from tensorkg.models.questions import HeldOut
+from tensorkg.models.questions import HeldOut, HeldValues
 from tensorkg.scoring.families import Family
-from tensorkg.solvers.settings import Solver
+from tensorkg.solvers.settings import Profile, Solver
 from tensorkg.solvers.sweeps import Sweep, has_converged
 
 _PATIENCE = 3  # sweeps without a better validation score
 _TRIAL_SHARE, _TRIAL_TRIPLES, _FEWEST_TRIAL_TRIPLES = 0.1, 2000, 50
 _FEWEST_SWEEPS = 3  # an earlier peak is noise, or a start that has seen the sample
-_LONG_FIT = 2.0  # seconds
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One fit, checked and ready to run. Its cells' values are the graph's over `scale`."""
+    """One fit, checked and ready to run. Its cells' values are the user's over `scale`."""
 
     engine: Engine
     graph: KnowledgeGraph
     cells: Cells
-    scale: float
+    profile: Profile
     solver: Solver
     rank: int
     rng: np.random.Generator
-    held: HeldOut | None
+    held: HeldOut | HeldValues | None
     title: str
+    attributes: Cells | None = None
     began: float = field(default_factory=perf_counter)
 
     @property
+    def scale(self) -> float:
+        return self.profile.scale
+
+    @cached_property
+    def mean_value(self) -> float:
+        return self.scale * float(np.average(self.cells.values, weights=self.cells.weights))
+
+    @property
     def unit(self) -> float:
-        """A factor of the solver's, times this, is the user's."""
-        return self.scale ** (1 / 3)
+        """A factor of the solver's, times this, is the user's. Attributes take its square."""
+        return self.scale ** self.profile.powers[next(iter(self.profile.powers))]
 
 
 class Outcome(NamedTuple):
@@ -59,31 +68,47 @@ def train(
     scorer: Callable[[Sequence[Array]], Family],
     bar: tqdm,
 ) -> Outcome:
-    """The last sweep or, with held-out triples, the one that ranks them best."""
+    """The last sweep or, with held-out triples, the one that predicts them best."""
     engine, solver, held = problem.engine, problem.solver, problem.held
     rows: list[dict[str, float]] = []
-    stop_reason, previous, best = "max_iter", None, 0
+    objectives: list[float] = []
+    stop_reason, best, lowest = "max_iter", 0, np.inf
     clock = perf_counter()
     for number, sweep in enumerate(islice(sweeps, solver.max_iter)):
+        require_finite_fit(sweep.objective)
         rows.append(
             {"objective": sweep.objective * problem.scale**2, "seconds": perf_counter() - clock}
         )
         if held is None:
             kept = sweep
         else:
-            rows[-1]["valid_mrr"] = held.mrr(scorer(sweep.factors), problem.graph.facts)
-            if number == 0 or rows[-1]["valid_mrr"] > rows[best]["valid_mrr"]:
-                best, kept = number, sweep._replace(factors=[1 * f for f in sweep.factors])
+            loss = _validate(problem, held, scorer(sweep.factors), rows[-1])
+            if number == 0 or loss < lowest:
+                best, lowest = number, loss
+                kept = sweep._replace(factors=[1 * f for f in sweep.factors])
         bar.update()
-        if previous is not None and has_converged(engine, previous, sweep, solver.tol):
+        if has_converged(engine, objectives, sweep, solver.tol):
             stop_reason = "converged"
             break
         if held is not None and solver.tol > 0 and number - best >= _PATIENCE:
             stop_reason = "early_stopping"
             break
-        previous, clock = sweep, perf_counter()
+        objectives.append(sweep.objective)
+        clock = perf_counter()
     factors = [engine.to_numpy(factor) for factor in kept.factors]
     return Outcome(factors, kept.relative_error, history_frame(rows), stop_reason)
+
+
+def _validate(
+    problem: Problem, held: HeldOut | HeldValues, family: Family, row: dict[str, float]
+) -> float:
+    """Enter the held-out figure in a row of the history, and give it as a loss."""
+    if isinstance(held, HeldOut):
+        row["valid_mrr"] = held.mrr(family, problem.graph.facts)
+        return -row["valid_mrr"]
+    guesses = held.guesses(family, problem.mean_value, problem.scale)
+    row["valid_mse"] = float(np.mean((guesses - held.graph.values) ** 2))
+    return row["valid_mse"]
 
 
 def history_frame(records: Any) -> pd.DataFrame:
@@ -108,19 +133,3 @@ def best_sweep_count(problem: Problem, run: Callable[[Problem], Outcome]) -> int
     held = HeldOut(trusted.subset(aside), graph.entities, graph.relations, "the trial's sample")
     trial = replace(problem, cells=cells.where(~aside), held=held, rng=rng, title="Trial fit")
     return max(int(run(trial).history["valid_mrr"].idxmax()), _FEWEST_SWEEPS)
-
-
-class _Bar(tqdm):
-    monitor_interval = 0  # tqdm would leave a thread running for the life of the process
-
-
-def progress_bar(problem: Problem, verbose: bool | None) -> tqdm:
-    """Shown at once if `verbose`, never if it is False, and otherwise once the fit is long."""
-    return _Bar(
-        total=problem.solver.max_iter,
-        desc=problem.title,
-        unit="sweep",
-        disable=sys.stderr is None or (verbose is not None and not verbose),
-        delay=0 if verbose else max(problem.began + _LONG_FIT - perf_counter(), 0),
-        mininterval=0.5,
-    )

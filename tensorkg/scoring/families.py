@@ -85,3 +85,12 @@ class Cores:
             return (heads[:, :, None] * tails[:, None, :]).reshape(len(heads), -1)
         given = self.entities[coords[TAIL if axis == HEAD else HEAD]]
         return self.engine.apply_cores(given, self.cores, coords[RELATION], transpose=axis == HEAD)
+
+
+def all_scores(family: Family, axis: int, coords: np.ndarray) -> np.ndarray:
+    """A row per triple, with the score of every label in place of the one on this axis."""
+    engine, queries, parts = family.engine, family.queries(axis, coords), family.candidates(axis)
+    candidates = engine.backend.concatenate(parts, 1)
+    scores = engine.empty((len(queries), len(candidates)))
+    engine.map_rows(lambda rows: [rows @ candidates.T], [queries], out=scores)
+    return engine.to_numpy(scores)

@@ -4,19 +4,38 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorkg.checks import NotFiniteError
-from tensorkg.engines.base import Array, Engine, Solve
+from tensorkg.checks import require_finite_fit
+from tensorkg.engines.base import Array, Engine, Hals, Solve
+
+_HALS_PASSES = 30
 
 
 def gram(engine: Engine, factor: Array) -> Array:
     return engine.map_rows(lambda rows: [rows.T @ rows], [factor])[0]
 
 
-def column_costs(engine: Engine, factors: Sequence[Array], reg: Sequence[float]) -> list[Array]:
-    """Each factor's penalty, summed over its rows. One that has none is costed as the dearest."""
-    tl = engine.backend
-    squares = (engine.map_rows(lambda x: [tl.sum(x * x, 0)], [factor])[0] for factor in factors)
-    return [(weight or max(reg)) * each for weight, each in zip(reg, squares)]
+def column_costs(squares: Sequence[Array], reg: Sequence[float]) -> list[Array]:
+    """What each component of each factor pays, for the purpose of balancing their scales.
+
+    If some factor has no penalty then no scale has the least, so all are taken to pay alike.
+    """
+    return [(weight if all(reg) else 1) * each for weight, each in zip(reg, squares)]
+
+
+def stretch(wanted: Array, cost: Array) -> Array:
+    """By how much to multiply columns so that they cost what is wanted. 1 if either is 0."""
+    squared = ratio(wanted, cost)
+    return (squared + (squared == 0)) ** 0.5
+
+
+def scale_columns(engine: Engine, factor: Array, scales: Array) -> None:
+    working = engine.array(scales)
+
+    def step(rows: Array) -> list[Array]:
+        rows *= working
+        return []
+
+    engine.map_rows(step, [factor])
 
 
 def identity(engine: Engine, like: Array) -> Array:
@@ -25,10 +44,7 @@ def identity(engine: Engine, like: Array) -> Array:
 
 
 def require_finite(engine: Engine, matrix: Array) -> None:
-    if not np.isfinite(float(engine.backend.sum(matrix))):
-        raise NotFiniteError(
-            'The fit diverged: its numbers overflowed. Raise reg, or use dtype="float64".'
-        )
+    require_finite_fit(float(engine.backend.sum(matrix)))
 
 
 def spectrum(engine: Engine, matrix: Array) -> tuple[Array, Array]:
@@ -38,24 +54,31 @@ def spectrum(engine: Engine, matrix: Array) -> tuple[Array, Array]:
     return values * (values > 4 * float(np.finfo(engine.dtype).eps) * values[-1]), vectors
 
 
+def ratio(above: Array, below: Array) -> Array:
+    """above / below, and 0 where `below` is not positive, as in a pseudo-inverse."""
+    positive = below > 0
+    return above * positive / (below * positive + ~positive)
+
+
 def reciprocal(values: Array) -> Array:
-    """1 / values, and 0 where they are 0, as in a pseudo-inverse."""
-    return (values > 0) / (values + (values <= 0))
+    return ratio(values > 0, values)
 
 
-def least_squares(engine: Engine, normal: Array, reg: float) -> Solve:
+def least_squares(engine: Engine, normal: Array, reg: float, nonnegative: bool) -> Solve | Hals:
     """The rule that solves x (normal + reg·I) = b for each row b, also when that is singular."""
     tl, limits = engine.backend, np.finfo(engine.dtype)
     require_finite(engine, normal)
     eye = identity(engine, normal)
     normal = normal + reg * eye
-    # With a unit diagonal, columns of unequal length do not look like ill-conditioning.
     diagonal = tl.diag(normal)
-    scale = reciprocal(diagonal * (diagonal > float(limits.tiny))) ** 0.5
-    unit = normal * scale * scale[:, None] + (scale == 0) * eye
     # Three entries this small, beside the ones that matter, still multiply to a normal number.
     negligible = float(limits.tiny) ** 0.3 / max(float(tl.max(diagonal)), 1e-30) ** 0.5
+    if nonnegative:
+        return Hals(normal, _HALS_PASSES, negligible)
 
+    # With a unit diagonal, columns of unequal length do not look like ill-conditioning.
+    scale = reciprocal(diagonal * (diagonal > float(limits.tiny))) ** 0.5
+    unit = normal * scale * scale[:, None] + (scale == 0) * eye
     inverse = tl.solve(unit + 1e-14 * eye, eye)
     if float(tl.max(abs(inverse))) < float(limits.eps) ** -0.5 / 8:
         return Solve([inverse * scale * scale[:, None]], negligible)

@@ -1,47 +1,110 @@
 """CP by alternating least squares."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 from tensorkg.engines.base import Array, Cells, Engine, Tensor
-from tensorkg.graph.coords import OTHER_AXES
-from tensorkg.solvers.algebra import column_costs, gram, least_squares, reciprocal
-from tensorkg.solvers.sweeps import Sweep, closed_world_sweep, warmed_up
+from tensorkg.graph.coords import HEAD, OTHER_AXES, TAIL
+from tensorkg.solvers.algebra import column_costs, gram, least_squares, scale_columns, stretch
+from tensorkg.solvers.cp_starts import most_missed, spread
+from tensorkg.solvers.imputing import Imputer
+from tensorkg.solvers.sweeps import Options, Sweep, closed_world_sweep, warmed_up
+
+_FIRST_OVERSHOOT, _MOST_OVERSHOOT, _ADAPTING = 0.5, 0.9, 0.3
+_SWEEPS_WITH_ALL, _OPENING_SWEEPS = 2, 4
+_WORTH_BALANCING = 0.025  # of what the last two sweeps gained
 
 
 def cp_als(
-    engine: Engine, cells: Cells, start: Sequence[Array], reg: Sequence[float], warm_up: bool
+    engine: Engine, cells: Cells, start: Sequence[Array], rank: int, options: Options, fresh: bool
 ) -> Iterator[Sweep]:
     """Minimize ½‖X − ⟦H, T, V⟧‖² + ½ Σ reg · ‖factor‖², one factor at a time, in that order.
 
+    A `fresh` start has not been fitted to anything, and may have more columns than the rank.
     A sweep costs O(triples · rank + (n + m) · rank²).
     """
-    rank = start[0].shape[1]
     tensor = engine.tensor(cells, rank)
-    if warm_up:
-        start = warmed_up(_sweeps(engine, tensor, start, (0, 0, 0)), rank, max(reg))
-        start = _balance(engine, start, reg)
-    return _sweeps(engine, tensor, start, reg)
+    grams = [gram(engine, factor) for factor in start]
+    fit = _Fit(engine, tensor, Imputer(tensor, cells.unknown), list(start), grams)
+    if fresh:
+        unpenalized = fit.sweeps(options.for_warm_up())
+        fit.open(unpenalized, rank)
+        if any(options.reg):
+            warmed_up(unpenalized, rank, max(options.reg))
+        fit.balance(options.reg, worth=0)
+    elif cells.unknown.size:
+        fit.imputer.impute(engine.score_products(start, cells.unknown).astype(float))
+    return fit.sweeps(options)
 
 
-def _sweeps(
-    engine: Engine, tensor: Tensor, start: Sequence[Array], reg: Sequence[float]
-) -> Iterator[Sweep]:
-    tl = engine.backend
-    factors = list(start)
-    grams = [gram(engine, factor) for factor in factors]
-    while True:
-        for axis, (i, j) in enumerate(OTHER_AXES):
-            rule = least_squares(engine, grams[i] * grams[j], reg[axis])
-            factors[axis], grams[axis], inner = tensor.solve(axis, factors, rule)
-        model = float(tl.sum(grams[0] * grams[1] * grams[2]))
-        penalty = sum(weight * float(tl.trace(g)) for weight, g in zip(reg, grams))
-        yield closed_world_sweep(factors, tensor.squared_norm, inner, model, penalty)
+@dataclass(frozen=True)
+class _Fit:
+    """The factors and their Gram matrices, which every method updates in place."""
+
+    engine: Engine
+    tensor: Tensor
+    imputer: Imputer
+    factors: list[Array]
+    grams: list[Array]
+
+    def sweeps(self, options: Options) -> Iterator[Sweep]:
+        engine, tl, factors, grams = self.engine, self.engine.backend, self.factors, self.grams
+        reg, nonnegative, accelerate = options
+        objectives: list[float] = []
+        overshoot = 0.0
+        while True:
+            for axis, (i, j) in enumerate(OTHER_AXES):
+                rule = least_squares(engine, grams[i] * grams[j], reg[axis], nonnegative)
+                rule = rule._replace(overshoot=overshoot)
+                factors[axis], grams[axis], inner = self.tensor.solve(axis, factors, rule)
+            model = float(tl.sum(grams[0] * grams[1] * grams[2]))
+            penalty = sum(weight * float(tl.trace(g)) for weight, g in zip(reg, grams))
+            measured = self.imputer.measure(inner, model, partial(engine.score_products, factors))
+            self.imputer.impute(measured.guesses)
+            yield (sweep := closed_world_sweep(factors, penalty, measured.known))
+            if accelerate:
+                objectives = [*objectives[-2:], sweep.objective]
+                overshoot = _next_overshoot(overshoot, objectives)
+                if all(reg):
+                    self.balance(reg, _WORTH_BALANCING * max(objectives[0] - objectives[-1], 0))
+
+    def open(self, sweeps: Iterator[Sweep], rank: int) -> None:
+        """A few sweeps that give each component a part of the tensor of its own."""
+        engine, factors, grams = self.engine, self.factors, self.grams
+        spare = factors[HEAD].shape[1] - rank
+        deque(islice(sweeps, _SWEEPS_WITH_ALL if spare else 0), maxlen=0)
+        for left, _ in zip(reversed(range(_OPENING_SWEEPS)), sweeps):
+            if spare:
+                kept = most_missed(engine, grams, rank + spare * left // _OPENING_SWEEPS)
+                factors[:] = [engine.array(factor[:, kept]) for factor in factors]
+                grams[:] = [g[kept][:, kept] for g in grams]
+            else:
+                grams[TAIL] = spread(engine, factors[TAIL], grams[TAIL])
+
+    def balance(self, reg: Sequence[float], worth: float) -> None:
+        """Share each component's penalty among its three columns, if that saves enough.
+
+        No score changes. The steps of ALS would get there too, but very slowly.
+        """
+        tl, grams = self.engine.backend, self.grams
+        costs = column_costs([tl.diag(g) for g in grams], reg)
+        mean = (costs[0] * costs[1] * costs[2]) ** (1 / 3)
+        if float(tl.sum(sum(costs) - 3 * mean)) / 2 > worth:
+            for axis, cost in enumerate(costs):
+                scales = stretch(mean, cost)
+                scale_columns(self.engine, self.factors[axis], scales)
+                grams[axis] = grams[axis] * scales * scales[:, None]
 
 
-def _balance(engine: Engine, factors: Sequence[Array], reg: Sequence[float]) -> Sequence[Array]:
-    """Rescale each component's three columns to share its penalty. No score changes."""
-    costs = column_costs(engine, factors, reg)
-    mean = (costs[0] * costs[1] * costs[2]) ** (1 / 3)
-    for factor, cost in zip(factors, costs):
-        factor *= engine.array((mean * reciprocal(cost)) ** 0.5)
-    return factors
+def _next_overshoot(overshoot: float, objectives: Sequence[float]) -> float:
+    """Move towards the best over-relaxation for the rate seen so far, by Young's formula."""
+    if len(objectives) < 3:
+        return _FIRST_OVERSHOOT
+    earlier, later = objectives[0] - objectives[1], objectives[1] - objectives[2]
+    rate = min(later / earlier, 1) ** 0.5 if min(earlier, later) > 0 else 0
+    plain_rate = (rate + overshoot) ** 2 / (rate * (1 + overshoot) ** 2) if rate > overshoot else 0
+    best = 2 / (1 + max(1 - plain_rate, 0) ** 0.5) - 1
+    return overshoot + _ADAPTING * (min(best, _MOST_OVERSHOOT) - overshoot)

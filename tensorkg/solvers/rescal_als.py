@@ -1,106 +1,82 @@
-"""RESCAL by alternating least squares (Nickel, Tresp and Kriegel, 2011)."""
+"""RESCAL's cores (Nickel, Tresp and Kriegel, 2011): a whole matrix R_k for each slice.
 
-from collections.abc import Iterator, Sequence
+With the loop in `entity_step`, a sweep costs O(triples · rank + (fibres + n) · rank² + m · rank³).
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from tensorkg.engines.base import Array, Cells, Engine, Slices
-from tensorkg.solvers.algebra import column_costs, gram, least_squares, reciprocal, spectrum
-from tensorkg.solvers.sweeps import Sweep, closed_world_sweep, noise, warmed_up
+from tensorkg.engines.base import Array, Engine
+from tensorkg.solvers.algebra import reciprocal, stretch
+from tensorkg.solvers.cores import CoreFit, core_shares, measure_cores, shares, squared_entries
+from tensorkg.solvers.quadratic import Quadratics, lower, two_sided
+from tensorkg.solvers.sweeps import Options
 
-_HALVINGS = 6
-
-
-def rescal_als(
-    engine: Engine, cells: Cells, start: Sequence[Array], reg: Sequence[float], warm_up: bool
-) -> Iterator[Sweep]:
-    """Minimize ½ Σ_k ‖X_k − A R_k Aᵀ‖² + ½ reg[0] ‖A‖² + ½ reg[1] Σ_k ‖R_k‖².
-
-    `start` is A and perhaps the cores. A sweep updates A, then the cores, and costs
-    O(triples · rank + (fibres + n) · rank² + m · rank³).
-    """
-    rank = start[0].shape[1]
-    tensor = engine.slices(cells, rank)
-    if warm_up:
-        start = warmed_up(_Fit(engine, tensor, (0, 0)).sweeps(*start), rank, max(reg))
-        start = [_balance(engine, start, reg)]
-    return _Fit(engine, tensor, reg).sweeps(*start)
-
-
-class _State(NamedTuple):
-    sweep: Sweep
-    normal: Array
-    """Σ_k R_k G R_kᵀ + R_kᵀ G R_k, with G = AᵀA: the matrix of the next entity step."""
+_CG_STEPS = 3
 
 
 @dataclass(frozen=True)
-class _Fit:
+class RescalCores:
+    """See `cores.CoreStep`. Each core solves G R_k G + reg · R_k = Y_k."""
+
     engine: Engine
-    tensor: Slices
-    reg: Sequence[float]
+    options: Options
 
-    def sweeps(self, entities: Array, cores: Array = None) -> Iterator[Sweep]:
-        engine = self.engine
-        state = self.update_cores(entities, gram(engine, entities), given=cores)
-        while True:
-            entities, cores = state.sweep.factors
-            rule = least_squares(engine, state.normal, self.reg[0])
-            proposal, g, _ = self.tensor.solve_entities(cores, rule)
-            # The step holds one of A's two copies fixed, so it can overshoot.
-            ceiling = state.sweep.objective + noise(engine, state.sweep)
-            for _ in range(_HALVINGS):
-                state = self.update_cores(proposal, g)
-                if state.sweep.objective <= ceiling:
-                    break
-                (g,) = engine.map_rows(_midpoint, [proposal, entities], out=proposal)
-            else:
-                state = self.update_cores(entities, gram(engine, entities))
-            yield state.sweep
+    @property
+    def rotates(self) -> bool:
+        return not self.options.nonnegative
 
-    def update_cores(self, entities: Array, g: Array, given: Array = None) -> _State:
-        """The best cores for these entities, unless they are given.
+    def measure(self, projected: Array, g: Array, factors: Sequence[Array]) -> CoreFit:
+        (cores,) = factors
+        squares = [core_shares(self.engine, cores)]
+        return CoreFit(factors, cores, squares, *measure_cores(self.engine, projected, g, cores))
 
-        Rotating A until G = diag(w) changes no score, and turns each core's rank²×rank²
-        system into a division: R_k = (Aᵀ X_k A) ⊘ (w wᵀ + reg).
-        """
-        engine, tl = self.engine, self.engine.backend
-        w, q = spectrum(engine, g)
-        rotation = engine.array(q * (w > 0) if given is None else q)
-        rotated = engine.empty(entities.shape)
-        engine.map_rows(lambda rows: [rows @ rotation], [entities], out=rotated)
+    def fit(self, projected: Array, g: Array, start: Sequence[Array]) -> CoreFit:
+        if self.rotates:
+            return self._exact(projected, self.engine.backend.diag(g))
+        return self.measure(projected, g, [self._nonnegative(projected, g, start)])
+
+    def balance(
+        self, costs: Sequence[Array], factors: Sequence[Array]
+    ) -> tuple[Array, Sequence[Array]]:
+        entities, cores, *attributes = costs
+        scales = stretch(2 * cores + sum(attributes), entities) ** (1 / 3)
+        if self.rotates:
+            return scales, []
+        return scales, [factors[0] / self.engine.array(scales * scales[:, None])]
+
+    def _exact(self, projected: Array, w: Array) -> CoreFit:
+        """With G = diag(w), each rank²×rank² system is a division. It is done in place."""
+        engine, tl, reg = self.engine, self.engine.backend, self.options.reg[1]
         products = w * w[:, None]
-        gain = engine.array(reciprocal((products + self.reg[1]) * (products > 0)))
+        gain = engine.array(reciprocal((products + reg) * (products > 0)))
         exact_roots = products**0.5
         roots = engine.array(exact_roots)
 
-        def summarize(cores: Array) -> list[Array]:
-            s, flat = cores * roots, cores.reshape(-1)  # G^½ R G^½
+        def solve(cores: Array) -> list[Array]:
+            cores *= gain
+            s = cores * roots  # G^½ R G^½
             tall, wide = s.reshape(-1, len(w)), tl.transpose(s, (1, 0, 2)).reshape(len(w), -1)
-            return [tall.T @ tall + wide @ wide.T, flat @ flat]
+            return [tall.T @ tall + wide @ wide.T, squared_entries(tl, cores)]
 
-        def solve(projected: Array) -> list[Array]:
-            projected *= gain
-            return summarize(projected)
+        scaled, squares = engine.map_rows(solve, [projected])
+        inner = float(tl.sum(squares * (products + reg)))  # as Y_k = (w wᵀ + reg) ∘ R_k
+        normal = scaled * reciprocal(exact_roots)
+        return CoreFit([projected], projected, [shares(tl, squares)], normal, inner)
 
-        projected = self.tensor.project(rotated)
-        cores = projected if given is None else rotation.T @ given @ rotation
-        squares, size = engine.map_rows(solve if given is None else summarize, [cores])
-        normal, model = squares * reciprocal(exact_roots), float(tl.trace(squares)) / 2
-        # At the best cores, Aᵀ X_k A = (w wᵀ + reg) ∘ R_k.
-        inner = model + self.reg[1] * size if given is None else tl.sum(cores * projected)
-        penalty = self.reg[0] * float(tl.trace(g)) + self.reg[1] * float(size)
-        data = self.tensor.squared_norm
-        return _State(
-            closed_world_sweep((rotated, cores), data, float(inner), model, penalty), normal
+    def _nonnegative(self, projected: Array, g: Array, start: Sequence[Array]) -> Array:
+        engine, tl, reg = self.engine, self.engine.backend, self.options.reg[1]
+        working, w = engine.array(g), tl.diag(g)
+        hessians = Quadratics(
+            times=lambda r: working @ r @ working + reg * r,
+            scaling=engine.array(reciprocal(w * w[:, None] + reg)[None] ** 0.5),
+            decouple=two_sided(engine, g, reg),
         )
 
+        def step(y: Array, given: Array = None) -> list[Array]:
+            r = 0 * y if given is None else given
+            return [lower(tl, hessians, r, y, _CG_STEPS, bounded=True)]
 
-def _midpoint(proposal: Array, entities: Array) -> list[Array]:
-    rows = (proposal + entities) / 2
-    return [rows, rows.T @ rows]
-
-
-def _balance(engine: Engine, factors: Sequence[Array], reg: Sequence[float]) -> Array:
-    """c·A, for the c at which (c·A, R / c²) has the least penalty. No score changes."""
-    a, r = (float(engine.backend.sum(cost)) for cost in column_costs(engine, factors, reg))
-    return factors[0] * (2 * r / a) ** (1 / 6) if a and r else factors[0]
+        cores = engine.empty(projected.shape)
+        engine.map_rows(step, [projected, *start], out=cores)
+        return cores

@@ -1,20 +1,40 @@
 """The solvers as users meet them: small objects that hold settings.
 
 Solvers run on values divided by their root mean square, the *scale*, and on factors divided
-by its cube root. Settings are in the user's units, and are converted here.
+by a power of it. Settings are in the user's units, and are converted here.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from tensorkg.checks import non_negative, one_of, whole_number
+from tensorkg.checks import flag, non_negative, one_of, whole_number
+from tensorkg.solvers.sweeps import Options
 from tensorkg.solvers.weighted_als import Weights
+
+STARTS = ("auto", "random", "spectral")
+_STATED_ONLY_REG = {"n3": 0.004, "l2": 0.002}
+INIT_CHOICES = 'init must be "auto", "random", "spectral", a fitted model, or'
+
+
+class Profile(NamedTuple):
+    """What settings depend on, of the graph and of the model.
+
+    Attributes:
+        degree: The mean number of triples that an entity is in.
+        density: The share of all cells that are stated or unknown.
+        powers: By name, the power of `scale` that turns each factor of a solver's into the user's.
+    """
+
+    scale: float
+    degree: float
+    density: float
+    powers: Mapping[str, float]
 
 
 class Solver(BaseEstimator, ABC):
@@ -23,16 +43,19 @@ class Solver(BaseEstimator, ABC):
     max_iter: Any
     tol: Any
     init: Any
+    nonnegative = False
 
     def __sklearn_clone__(self) -> Self:
         return copy(self)  # the usual clone would unfit a model that was given as `init`
 
     @abstractmethod
-    def resolve(self, scale: float, degree: float) -> Self:
-        """A copy with every setting checked, and every default filled in.
+    def resolve(self, profile: Profile) -> Self:
+        """A copy with every setting checked, and every default filled in."""
 
-        `degree` is the mean number of triples that an entity is in.
-        """
+    @property
+    def stated_only(self) -> bool:
+        """Whether only the stated cells are fitted. Scores then predict values, not links."""
+        return False
 
     @property
     def wants_trial(self) -> bool:
@@ -40,10 +63,8 @@ class Solver(BaseEstimator, ABC):
         return False
 
     def _common(self, max_iter: Any) -> dict[str, Any]:
-        if isinstance(self.init, str) and self.init != "random":
-            raise ValueError(
-                f'init must be "random", factor arrays or a fitted model, not {self.init!r}.'
-            )
+        if isinstance(self.init, str) and self.init not in STARTS:
+            raise ValueError(f"{INIT_CHOICES} factor arrays, not {self.init!r}.")
         return {
             "max_iter": whole_number("max_iter", max_iter),
             "tol": non_negative("tol", self.tol),
@@ -52,7 +73,7 @@ class Solver(BaseEstimator, ABC):
 
 @dataclass(repr=False, eq=False)
 class ALS(Solver):
-    """Closed-world least squares: every cell that is not a triple is fitted as 0.
+    """Closed-world least squares: every cell that is not a triple, or unknown, is fitted as 0.
 
     Minimizes ½‖X − model‖² + ½ reg · Σ ‖factor‖². Use it to study a tensor's structure.
     `WeightedALS` ranks missing links far better.
@@ -62,37 +83,48 @@ class ALS(Solver):
             of the mean number of triples per entity, and at most 0.3.
         max_iter: The most sweeps to run.
         tol: Stop at a relative change in the objective below this. 0 never stops early.
-        init: "random", factor arrays in the layout of `factors_`, or a fitted model.
-        nonnegative, accelerate: Must be False: factors are free, and sweeps are plain.
+        init: "random", "spectral", factor arrays in the layout of `factors_`, or a fitted model.
+            "auto" is what suits the model.
+        nonnegative: Keep every factor at or above 0, so that components only add up.
+        accelerate: Extrapolate, but never uphill. False gives the textbook's plain sweeps.
     """
 
     reg: float | Sequence[float] | None = None
     max_iter: int = 100
     tol: float = 1e-3
-    init: Any = "random"
+    init: Any = "auto"
     nonnegative: bool = False
-    accelerate: bool = False
+    accelerate: bool = True
 
-    def resolve(self, scale: float, degree: float) -> Self:
-        for name in ("nonnegative", "accelerate"):
-            if getattr(self, name):
-                raise ValueError(f"ALS does not support {name}=True.")
-        # A dense graph needs more restraint. Above 0.3 a lone triple would not survive it.
-        reg: Any = min(0.01 * degree, 0.3) * scale ** (4 / 3) if self.reg is None else self.reg
+    def resolve(self, profile: Profile) -> Self:
+        reg: Any = self.reg
+        if reg is None:
+            # More links need more restraint, but above 0.3 a lone triple would not survive it.
+            # The noise to resist is that of missing cells taken as 0, which a full tensor lacks.
+            weight = min(0.01 * profile.degree, 0.3) * max(1 - profile.density, 0.01)
+            reg = [weight * unit for unit in self._units(profile)]
+            reg = reg[0] if len(set(reg)) == 1 else reg
         if isinstance(reg, list | tuple | np.ndarray):
             reg = tuple(non_negative("reg", each) for each in reg)
         else:
             reg = non_negative("reg", reg)
-        return replace(self, reg=reg, **self._common(self.max_iter))
+        flags: Any = {name: flag(name, getattr(self, name)) for name in Options._fields[1:]}
+        return replace(self, reg=reg, **flags, **self._common(self.max_iter))
 
-    def penalties(self, factors: Sequence[str], scale: float) -> list[float]:
-        """Resolved `reg` for each of the named factors, in the solver's units."""
-        reg: Any = self.reg if isinstance(self.reg, tuple) else [self.reg] * len(factors)
-        if len(reg) != len(factors):
+    def options(self, profile: Profile) -> Options:
+        """The resolved settings, in the solver's units."""
+        names = profile.powers
+        reg: Any = self.reg if isinstance(self.reg, tuple) else [self.reg] * len(names)
+        if len(reg) != len(names):
             raise ValueError(
-                f"reg must be a number or one for each of {', '.join(factors)}, not {self.reg}."
+                f"reg must be a number or one for each of {', '.join(names)}, not {self.reg}."
             )
-        return [each / scale ** (4 / 3) for each in reg]
+        reg = [each / unit for each, unit in zip(reg, self._units(profile))]
+        return Options(reg, self.nonnegative, self.accelerate)
+
+    @staticmethod
+    def _units(profile: Profile) -> list[float]:
+        return [profile.scale ** (2 - 2 * power) for power in profile.powers.values()]
 
 
 @dataclass(repr=False, eq=False)
@@ -100,19 +132,21 @@ class WeightedALS(Solver):
     """Least squares that trusts a stated triple much more than a missing one.
 
     It ranks missing links far better than `ALS`, in a few sweeps. The objective is in
-    `tensorkg.solvers.weighted_als`. It is taken over the triples and their inverses, except
-    for CP with `unobserved=0`.
+    `tensorkg.solvers.weighted_als`. It is taken over the triples and their inverses. CP with
+    `unobserved=0` adds the inverses only if opposite links tend to have like values.
 
     Args:
         unobserved: How hard the other answers of a query that occurs are pulled to 0.
-            0 fits the stated cells alone.
+            0 fits the stated cells alone, and is the way to predict values.
         background: How hard every cell is pulled to 0. By default 1, or 0 if `unobserved` is.
-        reg: The penalty on each row, per triple that uses it. By default 0.01 for values near 1.
+        reg: The penalty on each row, per triple that uses it. By default 0.01 for values near 1,
+            or less if only the stated cells are fitted.
         penalty: "n3" (cubic) or "l2".
         max_iter: The most sweeps to run. Too many rank links worse, so by default a trial fit
             finds the best number, up to 20, on a sample of the triples that it holds out.
         tol: Stop at a relative change in the objective below this. 0 never stops early.
-        init: "random", factor arrays in the layout of `factors_`, or a fitted model.
+        init: "random", "spectral", factor arrays in the layout of `factors_`, or a fitted model.
+            "auto" is what suits the model.
     """
 
     unobserved: float = 7.0
@@ -121,13 +155,14 @@ class WeightedALS(Solver):
     penalty: str = "n3"
     max_iter: int | None = None
     tol: float = 1e-3
-    init: Any = "random"
+    init: Any = "auto"
 
-    def resolve(self, scale: float, degree: float) -> Self:
+    def resolve(self, profile: Profile) -> Self:
         unobserved = non_negative("unobserved", self.unobserved)
         one_of("penalty", self.penalty, ("n3", "l2"))
         background = float(unobserved > 0) if self.background is None else self.background
-        reg = 0.01 * self._unit(scale) if self.reg is None else self.reg
+        usual = _STATED_ONLY_REG[self.penalty] if self.stated_only else 0.01
+        reg = usual * self._unit(profile.scale) if self.reg is None else self.reg
         return replace(
             self,
             unobserved=unobserved,
@@ -135,6 +170,10 @@ class WeightedALS(Solver):
             reg=non_negative("reg", reg),
             **self._common(20 if self.max_iter is None else self.max_iter),
         )
+
+    @property
+    def stated_only(self) -> bool:
+        return self.unobserved == 0 and not self.background
 
     @property
     def wants_trial(self) -> bool:

@@ -2,13 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from tensorkg.engines.base import Array, Engine
 
-_LONGEST_WARM_UP = 20
+_LONGEST_WARM_UP, _LONGEST_SPAN = 20, 20
+
+
+class Options(NamedTuple):
+    """The settings of closed-world ALS, in the solvers' units. `reg` has a number per factor."""
+
+    reg: Sequence[float]
+    nonnegative: bool
+    accelerate: bool
+
+    def for_warm_up(self) -> "Options":
+        return Options([0.0] * len(self.reg), self.nonnegative, accelerate=False)
 
 
 class Sweep(NamedTuple):
@@ -24,14 +35,32 @@ class Sweep(NamedTuple):
     baseline: float
     relative_error: float | None = None
 
+    @property
+    def gain(self) -> float:
+        return self.baseline - self.objective
 
-def closed_world_sweep(
-    factors: Sequence[Array], data: float, inner: float, model: float, penalty: float
-) -> Sweep:
-    """From ‖X‖², ⟨X, model⟩, ‖model‖² and Σ reg · ‖factor‖², without forming X − model."""
-    # Near a perfect fit the difference is rounding noise, and may be negative.
-    error = max(data - 2 * inner + model, 0.0)
-    return Sweep(factors, (error + penalty) / 2, data / 2, (error / data) ** 0.5)
+
+class Agreement(NamedTuple):
+    """‖X‖², ⟨X, model⟩ and ‖model‖², which give ‖X − model‖² without forming it."""
+
+    data: float
+    inner: float
+    model: float
+
+    @property
+    def error(self) -> float:
+        # Near a perfect fit the difference is rounding noise, and may be negative.
+        return max(self.data - 2 * self.inner + self.model, 0.0)
+
+    @property
+    def relative_error(self) -> float:
+        return (self.error / self.data) ** 0.5
+
+
+def closed_world_sweep(factors: Sequence[Array], penalty: float, *parts: Agreement) -> Sweep:
+    """From Σ reg · ‖factor‖², and the fit of the tensor and of anything fitted beside it."""
+    error, data = sum(part.error for part in parts), sum(part.data for part in parts)
+    return Sweep(factors, (error + penalty) / 2, data / 2, parts[0].relative_error)
 
 
 def noise(engine: Engine, sweep: Sweep) -> float:
@@ -39,31 +68,42 @@ def noise(engine: Engine, sweep: Sweep) -> float:
 
     The baseline is exact, so this follows the part of it that the model accounts for.
     """
-    return 20 * float(np.finfo(engine.dtype).eps) * abs(sweep.baseline - sweep.objective)
+    return 20 * float(np.finfo(engine.dtype).eps) * abs(sweep.gain)
 
 
-def has_converged(engine: Engine, before: Sweep, after: Sweep, tol: float) -> bool:
-    """Whether the change is small beside both what is left and what has been gained.
+def has_converged(engine: Engine, earlier: Sequence[float], sweep: Sweep, tol: float) -> bool:
+    """Whether the change since the `earlier` objectives is small beside what is left and gained.
 
     A low rank accounts for little of a large graph. Beside the objective alone, the first
-    sweeps of such a fit would already look like no change.
+    sweeps of such a fit would already look like no change. Where rounding would hide a change
+    of that size, it is measured over several sweeps.
     """
-    scale = min(after.objective, abs(after.baseline - after.objective))
-    return tol > 0 and abs(before.objective - after.objective) <= max(
-        tol * scale, noise(engine, after)
-    )
+    allowed, hidden = tol * min(sweep.objective, abs(sweep.gain)), noise(engine, sweep)
+    span = 1
+    while span * allowed < hidden < sweep.objective and span < _LONGEST_SPAN:
+        span += 1
+    if not tol or len(earlier) < span:
+        return False
+    return abs(earlier[-span] - sweep.objective) <= max(span * allowed, hidden)
 
 
-def warmed_up(unpenalized: Iterator[Sweep], rank: int, reg: float) -> Sequence[Array]:
-    """The factors after enough sweeps without the penalty to withstand it.
+class _Progress(Protocol):
+    @property
+    def gain(self) -> float: ...
+
+
+State = TypeVar("State", bound=_Progress)
+
+
+def warmed_up(unpenalized: Iterator[State], rank: int, reg: float) -> State:
+    """The state after enough sweeps without the penalty to withstand it.
 
     Random factors account for next to nothing, so a penalty would shrink them all to 0, which
     is always a local minimum. A component survives once its norm is above 2 · reg^¾.
     """
     enough, before = rank * (4 * reg**0.75) ** 2 / 2, 0.0
-    for number, sweep in enumerate(islice(unpenalized, _LONGEST_WARM_UP)):
-        gain = sweep.baseline - sweep.objective
-        if number and (gain > enough or gain < 1.05 * before):
+    for number, state in enumerate(islice(unpenalized, _LONGEST_WARM_UP)):
+        if state.gain > enough or (number and state.gain < 1.05 * before):
             break
-        before = gain
-    return sweep.factors
+        before = state.gain
+    return state

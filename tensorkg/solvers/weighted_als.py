@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tensorkg.engines.base import Array, Cells, Descend, Engine
-from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL
+from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL, group, no_coords
 from tensorkg.solvers.algebra import gram, require_finite
 from tensorkg.solvers.sweeps import Sweep
 
@@ -19,6 +21,15 @@ class Weights(NamedTuple):
     square: float
     cube: float
 
+    def centre(self, cells: Cells, rank: int) -> float:
+        """Where the penalty draws every entry of every factor.
+
+        If nothing is pulled to 0, then a cell that little is known about should score the mean.
+        """
+        if self.unobserved or self.background:
+            return 0.0
+        return float(np.cbrt(np.average(cells.values, weights=cells.weights) / rank))
+
 
 def weighted_als(
     engine: Engine, cells: Cells, start: Sequence[Array], weights: Weights
@@ -28,15 +39,16 @@ def weighted_als(
         Σ_cells weight · (value − s)²
         + unobserved · Σ_q c_q · mean_t s(q, t)²
         + background · (number of cells) · mean_everywhere s²
-        + Σ_rows (cells of the row + 1) · Σ (square · x² + cube · ⅔|x|³)
+        + Σ_rows (cells of the row + 1) · Σ (square · (x − centre)² + cube · ⅔|x − centre|³)
 
-    The two means are quadratic forms in Gram matrices, so no negative is ever sampled.
-    A sweep costs O(cells · rank + (queries + n) · rank²).
+    The two means are quadratic forms in Gram matrices, so no negative is ever sampled. Unknown
+    cells count as 0 in them. A sweep costs O(cells · rank + (queries + n) · rank²).
     """
-    tensor = engine.tensor(cells, start[0].shape[1])
-    n, _, m = tensor.shape
+    (n, _, m), rank = cells.shape, start[0].shape[1]
     unobserved, background, square, cube = weights
-    pull, floor = unobserved / n, background * tensor.count / (n * n * m)
+    pull, floor = unobserved / n, background * len(cells.values) / (n * n * m)
+    centre = weights.centre(cells, rank)
+    tensor = engine.tensor(_sparing_unknown(cells, pull, floor), rank)
     factors = list(start)
     grams = [gram(engine, factor) for factor in factors]
     penalties = [0.0] * 3
@@ -48,7 +60,17 @@ def weighted_als(
                 shared = shared + pull * tensor.query_gram(factors[HEAD], factors[RELATION])
             elif pull:
                 per_answer = pull * grams[TAIL]
-            rule = Descend(shared, per_answer, square, cube, _CG_STEPS)
+            rule = Descend(shared, per_answer, square, cube, centre, _CG_STEPS)
             factors[axis], grams[axis], loss, penalties[axis] = tensor.descend(axis, factors, rule)
             require_finite(engine, grams[axis])
         yield Sweep(factors, max(loss, 0.0) + sum(penalties), tensor.squared_norm)
+
+
+def _sparing_unknown(cells: Cells, pull: float, floor: float) -> Cells:
+    """With each unknown cell stored at a negative weight, which cancels the pull on it."""
+    if not cells.unknown.size or not pull + floor:
+        return cells._replace(unknown=no_coords())
+    queries = group(np.hstack([cells.coords, cells.unknown])[[HEAD, RELATION]])[0]
+    stored, unknown = np.split(queries, [len(cells.values)])
+    answers = np.bincount(stored, cells.values != 0, queries.max() + 1)
+    return cells.storing_unknown(-(pull * answers[unknown] + floor))

@@ -1,4 +1,4 @@
-"""How well a model ranks held-out facts, and whether to believe the figure."""
+"""How well a model ranks held-out facts and predicts their values, and whether to believe it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.checks import one_of, require_finite_model, whole_number
-from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, pack
+from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, among
 from tensorkg.graph.knowledge_graph import label_frame
 from tensorkg.models.base import Model
-from tensorkg.models.questions import HeldOut
+from tensorkg.models.questions import HeldOut, HeldValues, held_graph, of_relations
 from tensorkg.scoring.popularity import popularity_ranks
+from tensorkg.tasks.residuals import FIGURES, Residuals
 
 _SIDES = {"both": (HEAD, TAIL), "head": (HEAD,), "tail": (TAIL,)}
 _HITS = (1, 3, 10)
@@ -26,11 +27,12 @@ def evaluate(
 
     Rivals that are true in training, in `test` or in `known` are filtered out. Ties get their
     mean rank, and a triple with a label that the model does not know counts as a blind guess.
+    If the triples have values, the result also says how far the scores are from them.
 
     Args:
         test: A graph, or rows of triples.
         known: More true triples, such as the validation split: graphs, or rows.
-        relations: Rank only the test facts of these relations.
+        relations: Use only the test triples of these relations.
         side: Which end to predict: "head", "tail" or "both".
 
     >>> import tensorkg as tk
@@ -44,11 +46,19 @@ def evaluate(
     axes = _SIDES[one_of("side", side, _SIDES)]
     with model.scoring() as family:
         require_finite_model(*model.factors_)
-        held = HeldOut(test, model.entities_, model.relations_, "test", relations)
+        graph = held_graph(test, "test")
+        graph = graph if relations is None else of_relations(graph, relations, model.relations_)
+        held = HeldOut(graph, model.entities_, model.relations_, "test")
         facts = model.known_facts(known)
         filtered, raw = held.ranks(family, facts, axes)
-    training = facts if model.facts_ is None else model.facts_
-    return Evaluation(filtered, Ranks(raw), axes, held, training, facts, len(model.entities_))
+        training = facts if model.facts_ is None else model.facts_
+        errors = None
+        if model.mean_value_ != 1 or (graph.values != 1).any():
+            stated = HeldValues(graph, model.entities_, model.relations_, "test")
+            guesses = stated.guesses(family, model.mean_value_)
+            errors = Residuals(stated, guesses, model.mean_value_, training)
+    n = len(model.entities_)
+    return Evaluation(filtered, Ranks(raw), errors, axes, held, training, facts, n)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,14 +92,46 @@ class Ranks:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Ranks):
-    """The filtered figures. `raw` has the same without filtering. Print it for a summary."""
+    """The filtered figures. `raw` has the same without filtering. Print it for a summary.
+
+    `mse`, `mae` and their constant guess's are None unless the test or the training has values.
+    """
 
     raw: Ranks
+    _errors: Residuals | None
     _axes: tuple[int, ...]
     _held: HeldOut
     _training: np.ndarray
     _facts: np.ndarray
     _entities: int
+
+    @property
+    def mse(self) -> float | None:
+        """The mean squared difference between score and value, over all the test triples."""
+        return self._value_figures["mse"]
+
+    @property
+    def mae(self) -> float | None:
+        """The mean absolute difference."""
+        return self._value_figures["mae"]
+
+    @property
+    def constant_mse(self) -> float | None:
+        """The MSE of always guessing the mean of the training values."""
+        return self._value_figures["constant_mse"]
+
+    @property
+    def constant_mae(self) -> float | None:
+        return self._value_figures["constant_mae"]
+
+    @property
+    def unrepeated_mse(self) -> float | None:
+        """The MSE without the test triples that are training facts too."""
+        return self._value_figures["unrepeated_mse"]
+
+    @cached_property
+    def _value_figures(self) -> dict[str, float | None]:
+        return self._errors.figures() if self._errors else dict.fromkeys(FIGURES)
 
     @property
     def count(self) -> int:
@@ -134,9 +176,7 @@ class Evaluation(Ranks):
 
     def _count_trained(self, columns: Callable[[np.ndarray], list[np.ndarray]]) -> int:
         """How many test facts agree with some training fact in these columns."""
-        keys = pack(columns(np.hstack([self._held.triples, self._training])))
-        own, trained = np.split(keys, [self._held.triples.shape[1]])
-        return int(pd.Series(own).isin(trained).sum())
+        return int(among(self._held.triples, self._training, columns).sum())
 
     def to_frame(self) -> pd.DataFrame:
         """Each test fact, with the filtered rank of its head and of its tail."""
@@ -148,7 +188,8 @@ class Evaluation(Ranks):
         """The count and the filtered figures of each relation, indexed by its label."""
         groups = pd.RangeIndex(self.count).groupby(self._held.given[RELATION])
         rows = [{"count": len(i), **Ranks(self.ranks[:, i]).to_dict()} for i in groups.values()]
-        return pd.DataFrame(rows, self._held.graph.relations[list(groups)].rename("relation"))
+        table = pd.DataFrame(rows, self._held.graph.relations[list(groups)].rename("relation"))
+        return table.assign(**self._errors.by_relation(list(groups))) if self._errors else table
 
     def to_dict(self) -> dict[str, Any]:
         context = (
@@ -160,7 +201,7 @@ class Evaluation(Ranks):
             "linked_share",
         )
         more = {name: getattr(self, name) for name in context}
-        return {**super().to_dict(), **more, "raw": self.raw.to_dict()}
+        return {**super().to_dict(), **more, **self._value_figures, "raw": self.raw.to_dict()}
 
     def __repr__(self) -> str:
         error = self.standard_error
@@ -173,6 +214,11 @@ class Evaluation(Ranks):
             "Test triples": f"{self.count:,} ({self.unseen:,} with a label unseen in training)",
             "Already linked": f"{self.linked_share:.1%} of test pairs have a link in training",
         }
+        if self._errors:
+            rows["MSE"] = f"{self.mse:.4g} (a constant guess: {self.constant_mse:.4g})"
+            rows["MAE"] = f"{self.mae:.4g} (a constant guess: {self.constant_mae:.4g})"
         if self.repeated:
             rows["Not held out"] = f"{self.repeated:,} of the test triples are in training too"
+            if self.unrepeated_mse is not None:
+                rows["Not held out"] += f" (MSE without them {self.unrepeated_mse:.4g})"
         return "\n".join(f"{name:<16}{text}" for name, text in rows.items())

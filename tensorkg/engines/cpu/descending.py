@@ -1,8 +1,8 @@
 """The inexact step of weighted ALS: preconditioned conjugate gradients on each row's system.
 
 A row x solves (Σ_cells weight · y yᵀ + shared + queries' term + ridge) x = Σ_cells weight ·
-value · y, where y is the product of a cell's two partner rows. The matrix is never formed.
-A tile of rows takes all its steps while it is in cache.
+value · y + ridge · centre, where y is the product of a cell's two partner rows. The matrix is
+never formed. A tile of rows takes all its steps while it is in cache.
 """
 
 from itertools import pairwise
@@ -39,21 +39,29 @@ class _Work(NamedTuple):
     image: np.ndarray
 
 
+class _Penalty(NamedTuple):
+    degrees: np.ndarray
+    square: float
+    cube: float
+    centre: float
+
+
 class RowDescent:
-    """The rows of one factor: their cells (with weights), their targets, and their queries."""
+    """The rows of one factor: their cells (with weights), targets, queries and degrees."""
 
     def __init__(
         self,
         cells: SparseRows,
         targets: np.ndarray,
         queries: SparseRows,
+        degrees: np.ndarray,
         rank: int,
         threads: Threads,
     ) -> None:
         self._cells, self._targets, self._queries = cells, targets, queries
         self._no_queries = queries._replace(pointers=np.zeros_like(queries.pointers))
         self._scores = np.empty_like(targets)
-        self._threads = threads
+        self._degrees, self._threads = degrees.astype(targets.dtype), threads
 
         # Each step costs a product per query. A row with many is better off adding them into
         # a matrix of its own, once.
@@ -78,7 +86,7 @@ class RowDescent:
         dtype = factor.dtype
         shared = np.array(rule.shared, dtype, order="C")
         per_answer = shared if rule.per_answer is None else np.array(rule.per_answer, dtype)
-        penalty = dtype.type(rule.square), dtype.type(rule.cube)
+        penalty = _Penalty(self._degrees, *map(dtype.type, (rule.square, rule.cube, rule.centre)))
 
         def descend_tile(tile: _Tile) -> tuple[float, float]:
             matrix, queries = shared, self._queries
@@ -91,7 +99,7 @@ class RowDescent:
             x = factor[tile.start : tile.stop]
             return _descend_tile(
                 x, tile.start, self._cells, self._targets, self._scores, partners,
-                matrix, queries, per_answer, *penalty, rule.steps,
+                matrix, queries, per_answer, penalty, rule.steps,
             )  # fmt: skip
 
         def descend_block(tiles: list[_Tile]) -> tuple[np.ndarray, float, float]:
@@ -142,8 +150,7 @@ def _descend_tile(
     shared: np.ndarray,
     queries: SparseRows,
     per_answer: np.ndarray,
-    square: float,
-    cube: float,
+    penalty: _Penalty,
     steps: int,
 ) -> tuple[float, float]:
     """Improve x, the rows from `first` on. Give their loss (less Σ weight·value²) and penalty."""
@@ -158,7 +165,7 @@ def _descend_tile(
         shares |= shared[c, c] != 0
 
     _gather_sides(first, cells, targets, partners, work.side, work.scaling)
-    _precondition(x, first, cells, partners[1], shared, queries, per_answer, square, cube, work)
+    _precondition(x, first, partners[1], shared, queries, per_answer, penalty, work)
     for step in range(steps + 1):
         p = work.direction if step else x
         if shares:
@@ -173,10 +180,10 @@ def _descend_tile(
         if step:
             _step(x, work, progress)
         else:
-            _start(x, work, solved)
+            _start(x, penalty.centre, work, solved)
         if step < steps:
             _turn(work, progress, solved)
-    return _finish(x, first, cells.pointers, square, cube, work)
+    return _finish(x, first, penalty, work)
 
 
 @kernel
@@ -204,17 +211,15 @@ def _gather_sides(
 def _precondition(
     x: np.ndarray,
     first: int,
-    cells: SparseRows,
     partner: np.ndarray,
     shared: np.ndarray,
     queries: SparseRows,
     per_answer: np.ndarray,
-    square: float,
-    cube: float,
+    penalty: _Penalty,
     work: _Work,
 ) -> None:
     """Fill in the ridge, and turn the cells' share of the diagonal into the whole one's inverse."""
-    rank, number = x.shape[1], x.dtype.type
+    rank, number, (degrees, square, cube, centre) = x.shape[1], x.dtype.type, penalty
     constant = np.empty((3, rank), x.dtype)
     for c in range(rank):
         constant[0, c], constant[1, c] = shared[c, c], per_answer[c, c]
@@ -225,9 +230,9 @@ def _precondition(
         pulled.fill(0)
         start, stop = queries.pointers[row], queries.pointers[row + 1]
         gather_add(pulled, queries.weights, start, stop, (partner, partner), (index, index))
-        degree = number(cells.pointers[row + 1] - cells.pointers[row] + 1)
+        degree = degrees[row]
         for c in range(rank):
-            ridge[c] = degree * (square + cube * abs(x[i, c]))
+            ridge[c] = degree * (square + cube * abs(x[i, c] - centre))
         for c in range(rank):
             diagonal = scaling[c] + constant[0, c] + constant[1, c] * pulled[c] + ridge[c]
             scaling[c] = number(1) / diagonal if diagonal > smallest else number(0)
@@ -289,14 +294,14 @@ def _add_observed(
 
 
 @kernel
-def _start(x: np.ndarray, work: _Work, solved: np.ndarray) -> None:
+def _start(x: np.ndarray, centre: float, work: _Work, solved: np.ndarray) -> None:
     """Find each row's residual, and the size below which that is only rounding noise."""
     side, scaling, ridge, residual, _, image = work
     noise = (4 * np.finfo(x.dtype).eps) ** 2
     for i in range(len(x)):
         size = x.dtype.type(0)
         for c in range(x.shape[1]):
-            product = image[i, c] + ridge[i, c] * x[i, c]
+            product = image[i, c] + ridge[i, c] * (x[i, c] - centre)
             residual[i, c] = side[i, c] - product
             size += (side[i, c] * side[i, c] + product * product) * scaling[i, c]
         solved[i] = max(noise * size, 1e-30)
@@ -336,21 +341,19 @@ def _turn(work: _Work, progress: np.ndarray, solved: np.ndarray) -> None:
 
 
 @kernel
-def _finish(
-    x: np.ndarray, first: int, pointers: np.ndarray, square: float, cube: float, work: _Work
-) -> tuple[float, float]:
+def _finish(x: np.ndarray, first: int, penalty: _Penalty, work: _Work) -> tuple[float, float]:
     """Flush negligible entries. As M x = side − residual, the loss needs no further product."""
-    number = x.dtype.type
+    number, (degrees, square, cube, centre) = x.dtype.type, penalty
     negligible, two_thirds = number(np.finfo(x.dtype).tiny ** 0.3), number(2 / 3)
-    loss = penalty = 0.0
+    loss = cost = 0.0
     for i in range(len(x)):
         row, side, ridge, residual = x[i], work.side[i], work.ridge[i], work.residual[i]
-        row_loss = row_penalty = number(0)
+        row_loss = row_cost = number(0)
         for c in range(len(row)):
             value = number(0) if abs(row[c]) < negligible else row[c]
-            row[c] = value
-            row_loss -= value * (side[c] + residual[c] + ridge[c] * value)
-            row_penalty += value * value * (square + two_thirds * cube * abs(value))
+            row[c], away = value, value - centre
+            row_loss -= value * (side[c] + residual[c] + ridge[c] * away)
+            row_cost += away * away * (square + two_thirds * cube * abs(away))
         loss += row_loss
-        penalty += row_penalty * (pointers[first + i + 1] - pointers[first + i] + 1)
-    return loss, penalty
+        cost += row_cost * degrees[first + i]
+    return loss, cost

@@ -44,6 +44,15 @@ def _place(keys: np.ndarray, order: np.ndarray, free: np.ndarray, out: np.ndarra
         free[keys[i]] += 1
 
 
+def follow(order: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Where these cells stand once all are put in `order`."""
+    if not len(cells):
+        return cells
+    places = np.empty(len(order), np.int64)
+    places[order] = np.arange(len(order))
+    return places[cells]
+
+
 def runs(*columns: np.ndarray) -> np.ndarray:
     """Pointers to the runs within which all the sorted columns are constant."""
     changes = np.logical_or.reduce([np.diff(column, prepend=-1) != 0 for column in columns])

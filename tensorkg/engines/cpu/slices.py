@@ -8,10 +8,17 @@ serves both the projection and the next entity step.
 
 import numpy as np
 
-from tensorkg.engines.base import Cells, Solve, Solved
+from tensorkg.engines.base import Cells, Hals, Solve, Solved
 from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.gather import LOOKAHEAD, prefetch
-from tensorkg.engines.cpu.layout import SparseRows, balanced_blocks, empty, runs, sort_into_rows
+from tensorkg.engines.cpu.layout import (
+    SparseRows,
+    balanced_blocks,
+    empty,
+    follow,
+    runs,
+    sort_into_rows,
+)
 from tensorkg.engines.cpu.solving import RowSolver, accumulate, gather_rows, tile_rows
 from tensorkg.engines.cpu.threads import Threads
 from tensorkg.graph.coords import distinct, pack
@@ -24,8 +31,10 @@ class CpuSlices:
 
     def __init__(self, cells: Cells, rank: int, dtype: np.dtype, threads: Threads) -> None:
         n, _, m = cells.shape
-        heads, tails, relations = cells.coords
         self.squared_norm = float(cells.values @ cells.values)
+        unknown = len(cells.values) + np.arange(cells.unknown.shape[1])
+        cells = cells.storing_unknown()
+        heads, tails, relations = cells.coords
         self._threads, self._tile = threads, tile_rows(rank)
 
         def fibre_counts(ends: np.ndarray) -> np.ndarray:
@@ -33,9 +42,10 @@ class CpuSlices:
 
         self._flipped = fibre_counts(tails) < fibre_counts(heads)
         anchors, members = np.where(self._flipped[relations], [tails, heads], [heads, tails])
-        order = None
-        for keys, size in ((members, n), (anchors, n), (relations, m)):
+        order = sort_into_rows(members, n)[1]
+        for keys, size in ((anchors, n), (relations, m)):
             order = sort_into_rows(keys, size, order)[1]
+        self._unknown = follow(order, unknown)
         anchors, members, relations = anchors[order], members[order], relations[order]
         pointers = runs(relations, anchors)
         self._fibres = SparseRows(pointers, (members,), cells.values[order].astype(dtype))
@@ -53,9 +63,8 @@ class CpuSlices:
         sources = np.append(count + fibres, np.repeat(fibres, np.diff(pointers)))
         weights = np.append(np.ones(count, dtype), self._fibres.weights)
         pointers, order = sort_into_rows(np.append(self._anchors, members), n)
-        self._solver = RowSolver(
-            SparseRows(pointers, (sources[order],), weights[order]), rank, threads
-        )
+        rows = SparseRows(pointers, (sources[order],), weights[order])
+        self._solver = RowSolver(rows, follow(order, count + self._unknown), rank, threads)
 
     def _cut_into_pieces(self, slices: np.ndarray, m: int, rank: int) -> None:
         """A piece is the part of a slice in one block: its slice, target, and range of fibres.
@@ -75,6 +84,10 @@ class CpuSlices:
         reach = np.minimum(starts, len(work) - 1)  # empty slices at the end join the last block
         self._blocks = [pieces[slice(*np.searchsorted(reach, span))] for span in blocks]
 
+    def impute(self, values: np.ndarray) -> None:
+        self._fibres.weights[self._unknown] = values
+        self._solver.vary(values)
+
     def project(self, entities: np.ndarray) -> np.ndarray:
         self._entities = entities
         self._threads.map(
@@ -88,7 +101,11 @@ class CpuSlices:
             self._projection[owner] += spare
         return self._projection
 
-    def solve_entities(self, cores: np.ndarray, rule: Solve) -> Solved:
+    def solve_entities(
+        self, cores: np.ndarray, rule: Solve | Hals, extra: np.ndarray | None = None
+    ) -> Solved:
+        if isinstance(rule, Hals):
+            self._solution[:] = self._entities
         self._threads.map(
             lambda pieces: _send_messages(
                 pieces, self._flipped, self._anchors,
@@ -97,7 +114,7 @@ class CpuSlices:
             self._blocks,
         )  # fmt: skip
         messages = self._messages.reshape(-1, self._solution.shape[1])
-        return self._solver.solve((messages,), rule, out=self._solution)
+        return self._solver.solve((messages,), rule, self._solution, extra)
 
 
 @kernel

@@ -1,11 +1,19 @@
-"""The exact step of ALS: gather each row's right-hand side, solve, and add up the Gram matrix."""
+"""A step of ALS: gather each row's right-hand side, solve, and add up the Gram matrix."""
 
 import numpy as np
 
-from tensorkg.engines.base import Solve, Solved
+from tensorkg.engines.base import Hals, Solve, Solved
 from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.gather import LONG_ROW, carry, gather_add
-from tensorkg.engines.cpu.layout import Span, SparseRows, balanced_blocks, empty, sort_into_rows
+from tensorkg.engines.cpu.hals import descend_entries
+from tensorkg.engines.cpu.layout import (
+    Span,
+    SparseRows,
+    balanced_blocks,
+    empty,
+    follow,
+    sort_into_rows,
+)
 from tensorkg.engines.cpu.threads import Threads
 
 _PIECE = 2048
@@ -17,9 +25,12 @@ def tile_rows(rank: int) -> int:
 
 
 class RowSolver:
-    """Solves all the rows of one sparse matrix, each by one thread."""
+    """Solves all the rows of one sparse matrix, each by one thread.
 
-    def __init__(self, rows: SparseRows, rank: int, threads: Threads) -> None:
+    `varying` are the cells whose weights `vary` sets.
+    """
+
+    def __init__(self, rows: SparseRows, varying: np.ndarray, rank: int, threads: Threads) -> None:
         self._threads = threads
         self._pieces: SparseRows | None = None
         lengths = np.diff(rows.pointers)
@@ -36,22 +47,33 @@ class RowSolver:
         self._blocks = balanced_blocks((np.diff(rows.pointers) + 4 + rank / 4) * max(rank, 32))
         self._tile = tile_rows(rank)
         firsts = [first for block in self._blocks for first in range(*block, self._tile)]
-        self._rows, self._visits = _by_length(rows, np.sort(firsts))
+        self._rows, self._visits, order = _by_length(rows, np.sort(firsts))
+        self._varying = varying if self._pieces else follow(order, varying)
 
-    def solve(self, partners: tuple[np.ndarray, ...], rule: Solve, out: np.ndarray) -> Solved:
-        rank = out.shape[1]
+    def vary(self, weights: np.ndarray) -> None:
+        (self._pieces or self._rows).weights[self._varying] = weights
+
+    def solve(
+        self,
+        partners: tuple[np.ndarray, ...],
+        rule: Solve | Hals,
+        out: np.ndarray,
+        extra: np.ndarray | None = None,
+    ) -> Solved:
+        """`out` holds the rows to start from, and `extra` adds to their right-hand sides."""
+        rank, number = out.shape[1], out.dtype.type
         if self._pieces is not None:
             partners = (self._add_pieces(self._pieces, partners),)
-        matrices = np.array(rule.matrices, out.dtype, order="C")
-        negligible = out.dtype.type(rule.negligible)
+        sides = (*self._rows, self._visits, partners, out[:0] if extra is None else extra)
+        if isinstance(rule, Hals):
+            run, settings = _descend_rows, [np.array(rule.normal, number, order="C"), rule.passes]
+        else:
+            run, settings = _solve_rows, [np.array(rule.matrices, number, order="C")]
+        settings += [number(rule.overshoot), number(rule.negligible)]
 
         def solve_block(span: Span) -> tuple[np.ndarray, float]:
             gram = np.zeros((rank, rank))
-            inner = _solve_rows(
-                *self._rows, self._visits, partners,
-                *span, self._tile, matrices, negligible, out, gram,
-            )  # fmt: skip
-            return gram, inner
+            return gram, run(sides, *span, self._tile, *settings, out, gram)
 
         return Solved(out, *self._threads.add_up(solve_block, self._blocks))
 
@@ -64,8 +86,8 @@ class RowSolver:
         return sums
 
 
-def _by_length(rows: SparseRows, firsts: np.ndarray) -> tuple[SparseRows, np.ndarray]:
-    """The rows of each tile from short to long, and which row each one was.
+def _by_length(rows: SparseRows, firsts: np.ndarray) -> tuple[SparseRows, np.ndarray, np.ndarray]:
+    """The rows of each tile from short to long, and which row and which cell each one was.
 
     Rows are mostly a few cells long, so it pays that the processor can predict where one ends.
     """
@@ -76,7 +98,7 @@ def _by_length(rows: SparseRows, firsts: np.ndarray) -> tuple[SparseRows, np.nda
     cells = np.repeat(rows.pointers[visits] - pointers[:-1], lengths[visits])
     cells += np.arange(len(cells))
     indices = tuple(index[cells] for index in rows.indices)
-    return SparseRows(pointers, indices, rows.weights[cells]), visits
+    return SparseRows(pointers, indices, rows.weights[cells]), visits, cells
 
 
 @kernel
@@ -109,47 +131,84 @@ def accumulate(total: np.ndarray, part: np.ndarray) -> None:
 
 @kernel
 def _solve_rows(
-    pointers: np.ndarray,
-    indices: tuple[np.ndarray, ...],
-    weights: np.ndarray,
-    visits: np.ndarray,
-    partners: tuple[np.ndarray, ...],
+    sides: tuple,
     start: int,
     stop: int,
     tile: int,
     matrices: np.ndarray,
+    overshoot: float,
     negligible: float,
     out: np.ndarray,
     gram: np.ndarray,
 ) -> float:
     rank = out.shape[1]
-    sides = np.empty((tile, rank), out.dtype)
-    between = np.empty((2, tile, rank), out.dtype)
-    part = np.empty((rank, rank), out.dtype)
+    work, part = np.empty((3, tile, rank), out.dtype), np.empty((rank, rank), out.dtype)
     inner = 0.0
     for first in range(start, stop, tile):
-        count = min(tile, stop - first)
-        side, solution = sides[:count], out[first : first + count]
-        side.fill(0)
-        for i in range(first, first + count):
-            row = side[visits[i] - first]
-            gather_add(row, weights, pointers[i], pointers[i + 1], partners, indices)
-        product = side
+        rows = out[first : min(first + tile, stop)]
+        product = side = _gather_sides(sides, first, work[2][: len(rows)])
         for i in range(len(matrices)):
-            target = solution if i == len(matrices) - 1 else between[i % 2][:count]
+            in_place = i == len(matrices) - 1 and not overshoot
+            target = rows if in_place else work[i % 2][: len(rows)]
             np.dot(product, matrices[i], target)
             product = target
-        inner += _flush_and_dot(solution.ravel(), side.ravel(), negligible)
-        np.dot(solution.T, solution, part)
-        accumulate(gram, part)
+        if overshoot:
+            _pass_by(product.ravel(), overshoot, rows.ravel())
+        inner += _finish(rows, side, negligible, part, gram)
     return inner
 
 
 @kernel
-def _flush_and_dot(solution: np.ndarray, side: np.ndarray, negligible: float) -> float:
-    zero, total = solution.dtype.type(0), 0.0
-    for i in range(len(solution)):
-        value = zero if abs(solution[i]) < negligible else solution[i]
-        solution[i] = value
-        total += value * side[i]
-    return total
+def _descend_rows(
+    sides: tuple,
+    start: int,
+    stop: int,
+    tile: int,
+    normal: np.ndarray,
+    passes: int,
+    overshoot: float,
+    negligible: float,
+    out: np.ndarray,
+    gram: np.ndarray,
+) -> float:
+    rank = out.shape[1]
+    work, part = np.empty((tile, rank), out.dtype), np.empty((rank, rank), out.dtype)
+    inner = 0.0
+    for first in range(start, stop, tile):
+        rows = out[first : min(first + tile, stop)]
+        side = _gather_sides(sides, first, work[: len(rows)])
+        descend_entries(rows, side, normal, passes, overshoot)
+        inner += _finish(rows, side, negligible, part, gram)
+    return inner
+
+
+@kernel
+def _gather_sides(sides: tuple, first: int, out: np.ndarray) -> np.ndarray:
+    pointers, indices, weights, visits, partners, extra = sides
+    out.fill(0)
+    if len(extra):
+        accumulate(out, extra[first:])
+    for i in range(first, first + len(out)):
+        gather_add(out[visits[i] - first], weights, pointers[i], pointers[i + 1], partners, indices)
+    return out
+
+
+@kernel
+def _pass_by(target: np.ndarray, overshoot: float, x: np.ndarray) -> None:
+    for i in range(len(x)):
+        x[i] = target[i] + overshoot * (target[i] - x[i])
+
+
+@kernel
+def _finish(
+    rows: np.ndarray, side: np.ndarray, negligible: float, part: np.ndarray, gram: np.ndarray
+) -> float:
+    """Flush negligible entries, add to the Gram matrix, and give ⟨rows, side⟩."""
+    x, b, zero, inner = rows.ravel(), side.ravel(), rows.dtype.type(0), 0.0
+    for i in range(len(x)):
+        value = zero if abs(x[i]) < negligible else x[i]
+        x[i] = value
+        inner += value * b[i]
+    np.dot(rows.T, rows, part)
+    accumulate(gram, part)
+    return inner

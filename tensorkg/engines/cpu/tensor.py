@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tensorkg.engines.base import Cells, Descend, Descended, Solve, Solved
+from tensorkg.engines.base import Cells, Descend, Descended, Hals, Solve, Solved
 from tensorkg.engines.cpu.descending import RowDescent, weighted_gram
-from tensorkg.engines.cpu.layout import SparseRows, runs, sort_into_rows, uniform_blocks
+from tensorkg.engines.cpu.layout import SparseRows, follow, runs, sort_into_rows, uniform_blocks
 from tensorkg.engines.cpu.solving import RowSolver
 from tensorkg.engines.cpu.threads import Threads
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
@@ -21,8 +21,9 @@ class CpuTensor:
 
     def __init__(self, cells: Cells, rank: int, dtype: np.dtype, threads: Threads) -> None:
         self.shape = cells.shape
-        self.count = len(cells.values)
         self.squared_norm = float(cells.weights @ cells.values**2)
+        self._unknown = len(cells.values) + np.arange(cells.unknown.shape[1])
+        cells = cells.storing_unknown()
         self._cells, self._rank, self._dtype, self._threads = cells, rank, dtype, threads
 
         def sort(axis: int, order: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +34,11 @@ class CpuTensor:
         by_head = sort(HEAD, sort(RELATION, None)[1])
         self._sorted = [by_head, *threads.map(lambda a: sort(a, by_head[1]), (TAIL, RELATION))]
 
-    def solve(self, axis: int, factors: Sequence[np.ndarray], rule: Solve) -> Solved:
+    def impute(self, values: np.ndarray) -> None:
+        for solver in self._solvers:
+            solver.vary(values)
+
+    def solve(self, axis: int, factors: Sequence[np.ndarray], rule: Solve | Hals) -> Solved:
         partners = tuple(factors[other] for other in _PARTNERS[axis])
         return self._solvers[axis].solve(partners, rule, out=factors[axis])
 
@@ -57,10 +62,12 @@ class CpuTensor:
 
     @cached_property
     def _solvers(self) -> list[RowSolver]:
-        return self._threads.map(
-            lambda axis: RowSolver(self._rows(axis, self._cells.values), self._rank, self._threads),
-            range(3),
-        )
+        def solver(axis: int) -> RowSolver:
+            unknown = follow(self._sorted[axis][1], self._unknown)
+            rows = self._rows(axis, self._cells.values)
+            return RowSolver(rows, unknown, self._rank, self._threads)
+
+        return self._threads.map(solver, range(3))
 
     @cached_property
     def _queries(self) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +80,7 @@ class CpuTensor:
     @cached_property
     def _descents(self) -> list[RowDescent]:
         targets = (self._cells.weights * self._cells.values).astype(self._dtype)
-        coords, answers = self._queries
+        (coords, answers), trusted = self._queries, self._cells.weights > 0
 
         def descent(axis: int) -> RowDescent:
             asking = coords[axis][: 0 if axis == TAIL else None]
@@ -81,6 +88,7 @@ class CpuTensor:
             queries = SparseRows(pointers, (coords[_PARTNERS[axis][1]][order],), answers[order])
             cells = self._rows(axis, self._cells.weights)
             own_targets = targets[self._sorted[axis][1]]
-            return RowDescent(cells, own_targets, queries, self._rank, self._threads)
+            degrees = 1 + np.bincount(self._cells.coords[axis], trusted, self.shape[axis])
+            return RowDescent(cells, own_targets, queries, degrees, self._rank, self._threads)
 
         return self._threads.map(descent, range(3))

@@ -1,0 +1,205 @@
+"""The commands that fit models, and the options that they share."""
+
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import tensorkg as tk
+from tensorkg.cli import inputs
+from tensorkg.cli.inputs import Files, Jobs, Json, Reader, Seed, Symmetric, reads_graphs
+from tensorkg.cli.output import note, print_table, size_of
+from tensorkg.files import check_writable
+
+if TYPE_CHECKING:
+    from tensorkg.models.base import Model
+
+Rank = Annotated[int, Option(help="The number of components.")]
+Unknown = Annotated[Path | None, Option(help="A file of triples that are neither true nor false.")]
+Attributes = Annotated[Path | None, Option(help="rescal: a table with a row per entity.")]
+
+
+def _estimator(
+    model: Annotated[str, Option(help="simple, cp, rescal or asalsan.")] = "simple",
+    seed: Seed = 0,
+    solver: Annotated[
+        str | None, Option(help="weighted-als or als. By default, the model's.")
+    ] = None,
+    reg: Annotated[
+        list[float] | None, Option(help="The penalty's weight. als: may repeat, once per factor.")
+    ] = None,
+    max_iter: Annotated[int | None, Option(help="The most sweeps to run.")] = None,
+    tol: Annotated[float | None, Option(help="The relative change to stop at.")] = None,
+    init: Annotated[str | None, Option(help="auto, random, spectral, or a model file.")] = None,
+    nonnegative: Annotated[bool | None, Option(help="als: keep factors at or above 0.")] = None,
+    accelerate: Annotated[bool | None, Option(help="als: extrapolate. On by default.")] = None,
+    unobserved: Annotated[float | None, Option(help="weighted-als: the pull on rivals.")] = None,
+    background: Annotated[float | None, Option(help="weighted-als: the pull on all cells.")] = None,
+    penalty: Annotated[str | None, Option(help="weighted-als: n3 or l2.")] = None,
+    dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
+    n_jobs: Jobs = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+) -> "Model":
+    from tensorkg.loading import MODELS
+
+    model_class = _named("--model", model, MODELS)
+    solvers = model_class.solvers
+    solver_class = _named("--solver", solver, solvers) if solver else solvers[0]
+    given: dict[str, Any] = {
+        "reg": reg[0] if reg and len(reg) == 1 else reg or None,
+        "max_iter": max_iter,
+        "tol": tol,
+        "init": init and _start(init),
+        "nonnegative": nonnegative,
+        "accelerate": accelerate,
+        "unobserved": unobserved,
+        "background": background,
+        "penalty": penalty,
+    }
+    settings = {name: value for name, value in given.items() if value is not None}
+    for name in sorted(settings.keys() - {field.name for field in fields(solver_class)}):
+        other = "--solver als" if solver_class is tk.WeightedALS else "--solver weighted-als"
+        raise ValueError(f"{solver_class.__name__} has no --{name}. It belongs to {other}.")
+    options = {"dtype": dtype, "n_jobs": n_jobs, "verbose": False if quiet else None}
+    return model_class(solver=solver_class(**settings), random_state=seed, **options)
+
+
+builds_model = inputs.with_options(_estimator)
+
+
+@reads_graphs
+@builds_model
+def fit(
+    estimator: "Model",
+    read: Reader,
+    files: Files,
+    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
+    rank: Rank = 200,
+    valid: Annotated[
+        Path | None, Option(help="A file of held-out triples, to stop at the best sweep.")
+    ] = None,
+    symmetric: Symmetric = None,
+    unknown: Unknown = None,
+    attributes: Attributes = None,
+    sample_weight: Annotated[
+        str | None, Option(help="weighted-als: the column that says how far to trust a row.")
+    ] = None,
+    facts: Annotated[bool, Option(help="Whether the model file holds the triples.")] = True,
+) -> None:
+    """Fit a model to a graph, and save it."""
+    from tensorkg.models.storage import is_model_file
+
+    taken = check_writable(output).exists() and output.stat().st_size
+    if taken and output.suffix != ".tkg" and not is_model_file(output):
+        raise ValueError(f"{output} exists and is not a model file. Choose another --output.")
+    extras = inputs.read_attributes(read, attributes, estimator)
+    graph = _read_graph(read, files, symmetric, unknown)
+    if sample_weight is not None:
+        weigh = inputs.reading_values(read, sample_weight)
+        weights = _read_graph(weigh, files, symmetric, None).hiding(graph.unknown)
+        extras["sample_weight"] = weights.values
+    held, began = read([valid]) if valid else None, perf_counter()
+    estimator.set_params(rank=rank).fit(graph, held, **extras)
+    seconds, error = perf_counter() - began, estimator.relative_error_
+    estimator.save(output, facts=facts)
+    if estimator.verbose is not False:
+        summary = f"{len(estimator.history_)} sweeps, {seconds:.1f} s"
+        summary += "" if error is None else f", relative error {error:.4f}"
+        note(f"Fitted {type(estimator).__name__} to {size_of(graph)}: {summary}.")
+        note(f"Saved {output}")
+
+
+@reads_graphs
+@builds_model
+def select_rank(
+    estimator: "Model",
+    read: Reader,
+    files: Files,
+    ranks: Annotated[str, Option(help="The ranks to try, with commas.")] = "2,4,8,16,32,64",
+    restarts: Annotated[int, Option(help="Fits per rank.")] = 3,
+    metric: Annotated[str | None, Option(help="mrr or mse. By default, as suits the fit.")] = None,
+    symmetric: Symmetric = None,
+    unknown: Unknown = None,
+    attributes: Attributes = None,
+    as_json: Json = False,
+) -> None:
+    """Compare ranks by fit, held-out quality and agreement, and recommend one."""
+    tried, extras = _values(ranks), inputs.read_attributes(read, attributes, estimator)
+    graph = _read_graph(read, files, symmetric, unknown)
+    print_table(tk.select_rank(estimator, graph, tried, restarts, metric=metric, **extras), as_json)
+
+
+@reads_graphs
+@builds_model
+def cross_validate(
+    estimator: "Model",
+    read: Reader,
+    files: Files,
+    rank: Rank = 200,
+    folds: Annotated[int, Option(help="How many parts to deal the cells into.")] = 10,
+    held_out: Annotated[str, Option(help="What a fit sees of a fold: zero or unknown.")] = "zero",
+    normalize: Annotated[
+        bool, Option("--normalize", help="Scale each pair's scores to unit length.")
+    ] = False,
+    grid: Annotated[
+        list[str] | None, Option(help="Settings for each fold to choose among, as reg=1,5,10.")
+    ] = None,
+    symmetric: Symmetric = None,
+    unknown: Unknown = None,
+    attributes: Attributes = None,
+    as_json: Json = False,
+) -> None:
+    """Hold out each part of all the cells in turn, and print the AUC-PR."""
+    choices = {}
+    for name, _, values in (setting.partition("=") for setting in grid or ()):
+        choices[name if name == "rank" else f"solver__{name.replace('-', '_')}"] = _values(values)
+    extras = inputs.read_attributes(read, attributes, estimator)
+    table = tk.cross_validate_cells(
+        estimator.set_params(rank=rank), _read_graph(read, files, symmetric, unknown), folds,
+        held_out=held_out, normalize=normalize, grid=choices, **extras,
+    )  # fmt: skip
+    print_table(table.reset_index(), as_json)
+    if estimator.verbose is not False:
+        note(
+            "AUC-PR {:.4f}, standard deviation {:.4f}".format(*table["auc_pr"].agg(["mean", "std"]))
+        )
+
+
+def _read_graph(
+    read: Reader, files: list[Path], symmetric: list[str] | None, unknown: Path | None
+) -> "tk.KnowledgeGraph":
+    graph = read(files, symmetric=symmetric or ())
+    return graph.with_unknown(read([unknown])) if unknown else graph
+
+
+def _start(init: str) -> Any:
+    from tensorkg.solvers.settings import STARTS
+
+    if init in STARTS:
+        return init
+    if not Path(init).exists():
+        raise ValueError(f"--init must be {', '.join(STARTS)} or a model file, not {init!r}.")
+    return inputs.load_with_text_labels(Path(init), None)
+
+
+def _values(text: str) -> list[Any]:
+    """Each item between commas: a number, true or false, or else a word."""
+
+    def value(item: str) -> Any:
+        for parse in (int, float):
+            with suppress(ValueError):
+                return parse(item)
+        return {"true": True, "false": False}.get(item.strip().lower(), item.strip())
+
+    return [*map(value, text.split(","))]
+
+
+def _named(option: str, name: str, classes: tuple[Any, ...]) -> Any:
+    choices = {cls.__name__.lower(): cls for cls in classes}
+    if (plain := name.lower().replace("-", "").replace("_", "")) not in choices:
+        names = " or ".join(cls.__name__ for cls in classes)
+        raise ValueError(f"{option} must be {names} here, not {name!r}.")
+    return choices[plain]

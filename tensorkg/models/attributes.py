@@ -1,0 +1,111 @@
+"""A user's table of attributes, as the cells of an entities × attributes matrix."""
+
+import warnings
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.checks import require_memory
+from tensorkg.engines.base import Cells
+from tensorkg.graph.arrays import matrix_entries
+from tensorkg.graph.labels import find, unknown_label, vocabulary
+from tensorkg.models.training import Problem
+
+_BYTES_PER_CELL, _FACTOR_COPIES = 200, 4
+
+Column = tuple[list[Hashable], np.ndarray, np.ndarray, np.ndarray]
+"""The names of the attributes that a column makes, and the row, attribute and value of cells."""
+
+
+def attribute_cells(table: Any, problem: Problem, ordered: bool) -> tuple[pd.Index, Cells]:
+    """The attributes' names, and their cells in the solver's units.
+
+    `ordered` says whether the user has fixed the order of the entities.
+    """
+    entities = problem.graph.entities
+    table = table.to_frame() if isinstance(table, pd.Series) else table
+    if isinstance(table, pd.DataFrame):
+        names, (rows, columns, values) = _from_frame(table, entities)
+    else:
+        names, (rows, columns, values) = _from_matrix(table, len(entities), ordered)
+    unknown = np.isnan(values)
+    if not values[~unknown].any():
+        raise ValueError("attributes= has no value other than 0 for this graph's entities.")
+    numbers = _FACTOR_COPIES * (len(names) + len(entities)) * problem.rank
+    require_memory(
+        _BYTES_PER_CELL * len(values) + numbers * problem.engine.dtype.itemsize,
+        f"Fitting {len(names):,} attributes at rank {problem.rank:,}",
+        "Leave out rare attributes.",
+    )
+    coords = np.array([rows, columns, 0 * rows], np.int32)
+    shape, left_out = (len(entities), len(names), 1), coords.compress(unknown, axis=1)
+    cells = Cells(shape, coords, values / problem.scale, np.ones(len(values)), left_out)
+    return names, cells.where(~unknown & (values != 0))
+
+
+def _from_matrix(matrix: Any, n: int, ordered: bool) -> tuple[pd.Index, list[np.ndarray]]:
+    shape: Any = getattr(matrix, "shape", ())
+    if len(shape) != 2:
+        raise TypeError(
+            f"attributes= takes a DataFrame indexed by entity, or a matrix, not {matrix!r:.60}."
+        )
+    if not ordered:
+        raise ValueError(
+            "Rows of triples do not fix which entity each row of attributes= belongs to. "
+            "Give a DataFrame indexed by entity, or fit a KnowledgeGraph."
+        )
+    if shape[0] != n:
+        raise ValueError(f"attributes= has {shape[0]:,} rows, but the graph has {n:,} entities.")
+    coords, values = matrix_entries(matrix)
+    return pd.RangeIndex(shape[1]), [*coords, values]
+
+
+def _from_frame(frame: pd.DataFrame, entities: pd.Index) -> tuple[pd.Index, list[np.ndarray]]:
+    labels = vocabulary(frame.index, "attributes")
+    places = find(entities, labels)
+    strangers, absent = labels[places < 0], np.setdiff1d(np.arange(len(entities)), places)
+    if frame.index.name in entities[absent]:
+        raise ValueError(
+            f"The header of attributes= is the row of {frame.index.name!r}. Add a header above it."
+        )
+    if len(strangers) and len(absent):
+        problem = unknown_label(entities, strangers.tolist()[0], "entity")
+        if len(strangers) == len(labels):
+            raise ValueError(f"attributes= must be indexed by entity, and no row is. {problem}")
+        warnings.warn(
+            f"{len(strangers):,} rows of attributes= are left out, since the graph lacks their "
+            f"entity, while {len(absent):,} entities have no row. {problem}",
+            stacklevel=4,
+        )
+    names: list[Hashable] = []
+    parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    for own, *cells in _columns(frame[places >= 0], places[places >= 0], absent):
+        parts.append((cells[0], cells[1] + len(names), cells[2]))
+        names += own
+    return vocabulary(names, "attributes"), [*map(np.concatenate, zip(*parts))]
+
+
+def _columns(frame: pd.DataFrame, places: np.ndarray, absent: np.ndarray) -> Iterator[Column]:
+    """An entity without a row is treated as one whose row is empty."""
+    types = pd.api.types
+    for name, column in frame.items():
+        column = column.convert_dtypes() if column.dtype == object else column
+        if types.is_bool_dtype(column) or types.is_any_real_numeric_dtype(column):
+            values = column.to_numpy(np.float64, na_value=np.nan)
+            if np.isinf(values).any():
+                raise ValueError(f"The attribute {name!r} holds infinity. Values must be finite.")
+            stored = values != 0
+            rows = np.append(places[stored], absent)
+            yield [name], rows, 0 * rows, np.append(values[stored], np.full(len(absent), np.nan))
+        elif types.is_string_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
+            codes, categories = pd.factorize(column)
+            given = codes >= 0
+            own: list[Hashable] = [f"{name}={category}" for category in categories]
+            yield own, places[given], codes[given], np.ones(given.sum())
+        elif column.notna().any():
+            raise ValueError(
+                f"The attribute {name!r} must hold numbers, text or categories, not "
+                f"{types.infer_dtype(column)} values."
+            )

@@ -1,0 +1,92 @@
+"""What RESCAL and ASALSAN share: one vector per entity, and a matrix per relation."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tensorkg.engines.base import Array, Engine
+from tensorkg.graph.coords import HEAD, RELATION, TAIL
+from tensorkg.graph.knowledge_graph import KnowledgeGraph
+from tensorkg.models.base import Model
+from tensorkg.models.starts import given_start, random_factor, singular_vectors, spectral_factor
+from tensorkg.models.training import Problem
+from tensorkg.scoring.families import Cores
+from tensorkg.solvers.entity_step import alternate
+from tensorkg.solvers.settings import ALS, Solver
+from tensorkg.solvers.spectral import spectral_numbers
+from tensorkg.solvers.sweeps import Sweep
+
+_ENTITY_COPIES, _CORE_COPIES = 4, 4
+
+
+class CoreModel(Model):
+    """A model that scores (h, r, t) as entities[h] · core of r · entities[t]."""
+
+    solvers = (ALS,)
+    core_step: ClassVar[Any]
+    """The class of its `CoreStep`."""
+    exact_cores: ClassVar[bool]
+    """Whether the best free cores for given entities take a single step."""
+
+    def to_tensorly(self) -> Any:
+        """A `TuckerTensor` with the factors [A, A, I], for the axes head, tail, relation.
+
+        tensorly's identity factor is dense, m×m.
+        """
+        import tensorly as tl
+
+        entities, *others = self.checked_factors()
+        cores = self._cores(*others)
+        modes = entities, entities, np.eye(len(cores), dtype=cores.dtype)
+        core = tl.tensor(np.moveaxis(cores, 0, 2))
+        return tl.tucker_tensor.TuckerTensor((core, [*map(tl.tensor, modes)]))
+
+    @staticmethod
+    @abstractmethod
+    def _cores(*factors: Array) -> Array:
+        """The m×rank×rank cores, from the factors after the entities."""
+
+    def _family(self, engine: Engine, factors: Sequence[Array]) -> Cores:
+        return Cores(engine, factors[0], self._cores(*factors[1:]))
+
+    def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
+        # A slice has at most a fibre per triple, and per entity. Each holds two rows.
+        n, _, m = graph.shape
+        relations = np.append(graph.coords[RELATION], graph.unknown[RELATION])
+        rows = _ENTITY_COPIES * n + 2 * int(np.minimum(np.bincount(relations), n).sum())
+        if not self._is_exact(solver):
+            rows += _CORE_COPIES * m * rank
+        if self._is_spectral(solver):
+            return max(rows * rank, spectral_numbers(n, 2 * len(graph), rank))
+        return rows * rank
+
+    def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
+        engine, cells, solver = problem.engine, problem.cells, problem.solver
+        assert isinstance(solver, ALS)
+        least = 1 if self._is_exact(solver) else len(self.axes)
+        given = [engine.array(factor) for factor in given_start(self, problem, least)]
+        start, options = given or self._fresh_start(problem), solver.options(problem.profile)
+        attributes, step = problem.attributes, self.core_step
+        return alternate(engine, cells, attributes, start, step, options, fresh=not given)
+
+    def _fresh_start(self, problem: Problem) -> list[Array]:
+        cells, n = problem.cells, problem.graph.shape[0]
+        entities = random_factor(problem, cells.coords[[HEAD, TAIL]], (n, problem.rank), n**-0.5)
+        if not self._is_spectral(problem.solver):
+            return [entities]
+        vectors = singular_vectors(problem, cells.with_inverses(), problem.rank)
+        return self._start_from(problem, vectors, entities)
+
+    def _start_from(self, problem: Problem, vectors: Array, random: Array) -> list[Array]:
+        """A start, given the entities' singular vectors and random entities."""
+        return [spectral_factor(problem, vectors, random)]
+
+    def _is_exact(self, solver: Solver) -> bool:
+        return self.exact_cores and not solver.nonnegative
+
+    def _is_spectral(self, solver: Solver) -> bool:
+        """Exact cores find the entities' span from any start. Others need a good one."""
+        starts = ("spectral",) if self._is_exact(solver) else ("spectral", "auto")
+        return isinstance(solver.init, str) and solver.init in starts

@@ -1,0 +1,192 @@
+"""The loop of RESCAL and ASALSAN: in X_k ≈ A M_k Aᵀ, a step for A and a step for the cores."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import matmul, mul
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorkg.engines.base import Array, Cells, Engine, Slices, Solved
+from tensorkg.solvers.algebra import column_costs, gram, least_squares, spectrum
+from tensorkg.solvers.attributes import AttributeFit, Attributes
+from tensorkg.solvers.cores import CoreFit, CoreStep
+from tensorkg.solvers.imputing import Imputer, Measured
+from tensorkg.solvers.momentum import HeavyBall
+from tensorkg.solvers.sweeps import Options, Sweep, closed_world_sweep, noise, warmed_up
+
+_HALVINGS = 6
+
+
+def alternate(
+    engine: Engine,
+    cells: Cells,
+    attributes: Cells | None,
+    start: Sequence[Array],
+    core_step: Callable[[Engine, Options], CoreStep],
+    options: Options,
+    fresh: bool,
+) -> Iterator[Sweep]:
+    """Minimize ½ Σ_k ‖X_k − A M_k Aᵀ‖² + ½‖P − A Zᵀ‖² + ½ Σ reg · ‖factor‖².
+
+    `start` is A and perhaps the cores' factors. A `fresh` one has not been fitted to anything.
+    With attributes P, Z is the last factor. A sweep updates A, then the rest.
+    """
+    rank, (entities, *given) = start[0].shape[1], start
+    tensor = engine.slices(cells, rank)
+    side = None if attributes is None else Attributes(engine, attributes, rank)
+    imputer = Imputer(tensor, cells.unknown)
+
+    def fitting(options: Options) -> _Fit:
+        asked = options.reg
+        if not core_step(engine, options).rotates:
+            # With no penalty at all, a fading component is made up for by ever larger cores.
+            eps = float(np.finfo(engine.dtype).eps)
+            options = options._replace(reg=[max(weight, eps) for weight in options.reg])
+        return _Fit(engine, tensor, imputer, side, core_step(engine, options), options, asked)
+
+    fit = fitting(options)
+    if fresh and any(options.reg):
+        trial = fitting(options.for_warm_up())
+        state = warmed_up(trial.states(trial.begin(entities, given)), rank, max(options.reg))
+        state = fit.refit(state.entities, state.g, state, balance=True)
+    else:
+        state = fit.begin(entities, given)
+    return (state.sweep for state in fit.states(state))
+
+
+class _State(NamedTuple):
+    sweep: Sweep
+    entities: Array
+    g: Array
+    rebase: Callable[[Array], Array]
+    """What scaled and turned the entities, as they were refitted."""
+    cores: CoreFit
+    measured: Measured
+    side: AttributeFit | None
+
+    @property
+    def gain(self) -> float:
+        return self.sweep.gain
+
+
+@dataclass(frozen=True)
+class _Fit:
+    engine: Engine
+    tensor: Slices
+    imputer: Imputer
+    attributes: Attributes | None
+    cores: CoreStep
+    options: Options
+    asked: Sequence[float]
+    """The penalties before any floor. Only if none is 0 does some scale of A cost the least."""
+
+    def states(self, state: _State) -> Iterator[_State]:
+        engine, (_, nonnegative, accelerate) = self.engine, self.options
+        ball, earlier = HeavyBall(engine, nonnegative), None
+        while True:
+            proposal, g, _ = self.update_entities(state)
+            self.impute(state)
+            ceiling, landed = state.sweep.objective + noise(engine, state.sweep), False
+            if earlier is not None:
+                leap = ball.leap(proposal, state.entities, earlier, state.rebase)
+                new = self.refit(earlier, leap, state, all(self.asked), out=earlier)
+                ball.adapt(landed := new.sweep.objective <= ceiling)
+            if not landed:
+                new = self.damped(state, proposal, g, ceiling)
+            earlier, state = state.entities if accelerate else None, new
+            yield state
+
+    def update_entities(self, state: _State) -> Solved:
+        """The best A while the other copy of A in A M_k Aᵀ stays fixed."""
+        normal, extra = state.cores.normal, None
+        if self.attributes and state.side:
+            normal, extra = normal + state.side.gram, self.attributes.times(state.side.factor)
+        rule = least_squares(self.engine, normal, self.options.reg[0], self.options.nonnegative)
+        return self.tensor.solve_entities(state.cores.cores, rule, extra)
+
+    def damped(self, state: _State, proposal: Array, g: Array, ceiling: float) -> _State:
+        """With one copy of A held fixed, the step can overshoot. Halve it until it does not."""
+        for _ in range(_HALVINGS):
+            if (new := self.refit(proposal, g, state)).sweep.objective <= ceiling:
+                return new
+            (g,) = self.engine.map_rows(_midpoint, [proposal, state.entities], out=proposal)
+        return self.refit(state.entities, state.g, state)
+
+    def begin(self, entities: Array, factors: Sequence[Array]) -> _State:
+        g = gram(self.engine, entities)
+        if not factors:
+            return self.refit(entities, g, None)
+
+        def measure() -> _State:
+            cores = self.cores.measure(self.tensor.project(entities), g, factors)
+            return self.settle(entities, g, lambda rows: 1 * rows, cores, None)
+
+        state = measure()
+        self.impute(state)
+        return measure() if state.measured.guesses.size else state
+
+    def refit(
+        self,
+        entities: Array,
+        g: Array,
+        last: _State | None,
+        balance: bool = False,
+        out: Array = None,
+    ) -> _State:
+        """A copy of these entities, with the other factors fitted to them from the `last` ones."""
+        engine, tl = self.engine, self.engine.backend
+        scales, start = 0 * g[0] + 1, last.cores.factors if last else ()
+        if last and balance:
+            costs = column_costs(self.squares(last.g, last.cores, last.side), self.asked)
+            scales, start = self.cores.balance(costs, start)
+        g, change = g * scales * scales[:, None], mul
+        if self.cores.rotates:
+            w, q = spectrum(engine, g)
+            scales, g, change = scales[:, None] * q * (w > 0), tl.diag(w), matmul
+        basis = engine.array(scales)
+
+        def rebase(rows: Array) -> Array:
+            return change(rows, basis)
+
+        out = engine.empty(entities.shape) if out is None else out
+        engine.map_rows(lambda rows: [rebase(rows)], [entities], out=out)
+        cores = self.cores.fit(self.tensor.project(out), g, start)
+        return self.settle(out, g, rebase, cores, last.side if last else None)
+
+    def settle(
+        self,
+        entities: Array,
+        g: Array,
+        rebase: Callable[[Array], Array],
+        cores: CoreFit,
+        side: AttributeFit | None,
+    ) -> _State:
+        """Fit the attributes, and add up the objective."""
+        engine, tl, reg = self.engine, self.engine.backend, self.options.reg
+        score = partial(engine.score_cores, entities, cores.cores)
+        measured = self.imputer.measure(cores.inner, float(tl.sum(cores.normal * g)) / 2, score)
+        factors, parts = [entities, *cores.factors], [measured.known]
+        if self.attributes:
+            side = self.attributes.fit(entities, g, side, reg[-1], self.options.nonnegative)
+            factors.append(side.factor)
+            parts.append(side.measured.known)
+        squares = self.squares(g, cores, side)
+        penalty = sum(weight * float(tl.sum(each)) for weight, each in zip(reg, squares))
+        sweep = closed_world_sweep(factors, penalty, *parts)
+        return _State(sweep, entities, g, rebase, cores, measured, side)
+
+    def squares(self, g: Array, cores: CoreFit, side: AttributeFit | None) -> list[Array]:
+        diag = self.engine.backend.diag
+        return [diag(g), *cores.squares, *([diag(side.gram)] if side else [])]
+
+    def impute(self, state: _State) -> None:
+        self.imputer.impute(state.measured.guesses)
+        if self.attributes and state.side:
+            self.attributes.imputer.impute(state.side.measured.guesses)
+
+
+def _midpoint(proposal: Array, entities: Array) -> list[Array]:
+    rows = (proposal + entities) / 2
+    return [rows, rows.T @ rows]
