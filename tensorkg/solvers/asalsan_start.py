@@ -30,7 +30,7 @@ _CLOSE = 0.25  # of the squared error of one core for all slices
 def closed_form(
     engine: Engine, cells: Cells, vectors: Array, nonnegative: bool, rng: np.random.Generator
 ) -> list[Array]:
-    """From singular vectors: the entities, core and diagonals, or nothing if they do not fit well."""
+    """The entities, core and diagonals, from singular vectors. Nothing if they fit badly."""
     if not 1 < vectors.shape[1] <= _HIGHEST_RANK or cells.shape[2] < 3:
         return []
     tl, free = engine.backend, Options([0.0, 0.0], nonnegative=False, accelerate=True)

@@ -8,14 +8,14 @@ from itertools import islice
 
 from tensorkg.engines.base import Array, Cells, Engine, Tensor
 from tensorkg.graph.coords import HEAD, OTHER_AXES, TAIL
+from tensorkg.solvers.acceleration import Pace, best_overshoot
 from tensorkg.solvers.algebra import column_costs, gram, least_squares, scale_columns, stretch
 from tensorkg.solvers.cp_starts import most_missed, spread
 from tensorkg.solvers.imputing import Imputer
 from tensorkg.solvers.sweeps import Options, Sweep, closed_world_sweep, warmed_up
 
-_FIRST_OVERSHOOT, _MOST_OVERSHOOT, _ADAPTING = 0.5, 0.9, 0.3
 _SWEEPS_WITH_ALL, _OPENING_SWEEPS = 2, 4
-_WORTH_BALANCING = 0.025  # of what the last two sweeps gained
+_WORTH_BALANCING = 0.05  # of what the last sweep gained
 
 
 def cp_als(
@@ -53,8 +53,7 @@ class _Fit:
     def sweeps(self, options: Options) -> Iterator[Sweep]:
         engine, tl, factors, grams = self.engine, self.engine.backend, self.factors, self.grams
         reg, nonnegative, accelerate = options
-        objectives: list[float] = []
-        overshoot = 0.0
+        pace, overshoot, last = Pace(best_overshoot), 0.0, None
         while True:
             for axis, (i, j) in enumerate(OTHER_AXES):
                 rule = least_squares(engine, grams[i] * grams[j], reg[axis], nonnegative)
@@ -66,10 +65,11 @@ class _Fit:
             self.imputer.impute(measured.guesses)
             yield (sweep := closed_world_sweep(factors, penalty, measured.known))
             if accelerate:
-                objectives = [*objectives[-2:], sweep.objective]
-                overshoot = _next_overshoot(overshoot, objectives)
+                gain = 0.0 if last is None else sweep.gain - last.gain
+                pace.observe(gain)
+                overshoot, last = pace.value, sweep
                 if all(reg):
-                    self.balance(reg, _WORTH_BALANCING * max(objectives[0] - objectives[-1], 0))
+                    self.balance(reg, worth=_WORTH_BALANCING * abs(gain))
 
     def open(self, sweeps: Iterator[Sweep], rank: int) -> None:
         """A few sweeps that give each component a part of the tensor of its own."""
@@ -97,14 +97,3 @@ class _Fit:
                 scales = stretch(mean, cost)
                 scale_columns(self.engine, self.factors[axis], scales)
                 grams[axis] = grams[axis] * scales * scales[:, None]
-
-
-def _next_overshoot(overshoot: float, objectives: Sequence[float]) -> float:
-    """Move towards the best over-relaxation for the rate seen so far, by Young's formula."""
-    if len(objectives) < 3:
-        return _FIRST_OVERSHOOT
-    earlier, later = objectives[0] - objectives[1], objectives[1] - objectives[2]
-    rate = min(later / earlier, 1) ** 0.5 if min(earlier, later) > 0 else 0
-    plain_rate = (rate + overshoot) ** 2 / (rate * (1 + overshoot) ** 2) if rate > overshoot else 0
-    best = 2 / (1 + max(1 - plain_rate, 0) ** 0.5) - 1
-    return overshoot + _ADAPTING * (min(best, _MOST_OVERSHOOT) - overshoot)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkg.engines.base import Array, Cells, Engine, Slices, Solved
+from tensorkg.solvers.acceleration import HeavyBall
 from tensorkg.solvers.algebra import column_costs, gram, least_squares, spectrum
 from tensorkg.solvers.attributes import AttributeFit, Attributes
 from tensorkg.solvers.cores import CoreFit, CoreStep
 from tensorkg.solvers.imputing import Imputer, Measured
-from tensorkg.solvers.momentum import HeavyBall
 from tensorkg.solvers.sweeps import Options, Sweep, closed_world_sweep, noise, warmed_up
 
 _HALVINGS = 6
@@ -50,7 +50,8 @@ def alternate(
     if fresh and any(options.reg):
         trial = fitting(options.for_warm_up())
         state = warmed_up(trial.states(trial.begin(entities, given)), rank, max(options.reg))
-        state = fit.refit(state.entities, state.g, state, balance=True)
+        scales, factors = fit.cores.balance(fit.costs(state), state.cores.factors)
+        state = fit.refit(state.entities, state.g, factors, state.side, scales)
     else:
         state = fit.begin(entities, given)
     return (state.sweep for state in fit.states(state))
@@ -65,6 +66,8 @@ class _State(NamedTuple):
     cores: CoreFit
     measured: Measured
     side: AttributeFit | None
+    origin: Sequence[Array] = ()
+    """The cores' factors a sweep ago, on today's scale."""
 
     @property
     def gain(self) -> float:
@@ -90,9 +93,11 @@ class _Fit:
             self.impute(state)
             ceiling, landed = state.sweep.objective + noise(engine, state.sweep), False
             if earlier is not None:
-                leap = ball.leap(proposal, state.entities, earlier, state.rebase)
-                new = self.refit(earlier, leap, state, all(self.asked), out=earlier)
-                ball.adapt(landed := new.sweep.objective <= ceiling)
+                new = self.leap(state, proposal, earlier, ball)
+                if landed := new.sweep.objective <= ceiling:
+                    ball.pace.observe(new.gain - state.gain)
+                else:
+                    ball.pace.back_off()
             if not landed:
                 new = self.damped(state, proposal, g, ceiling)
             earlier, state = state.entities if accelerate else None, new
@@ -106,18 +111,29 @@ class _Fit:
         rule = least_squares(self.engine, normal, self.options.reg[0], self.options.nonnegative)
         return self.tensor.solve_entities(state.cores.cores, rule, extra)
 
+    def leap(self, state: _State, proposal: Array, earlier: Array, ball: HeavyBall) -> _State:
+        """The step with momentum, and with the scales that cost least. It uses up `earlier`."""
+        g = ball.carry_entities(proposal, state.entities, earlier, state.rebase)
+        scales, now, before = 1, state.cores.factors, state.origin or state.cores.factors
+        if all(self.asked):
+            balance = partial(self.cores.balance, self.costs(state))
+            (scales, now), (_, before) = balance(now), balance(before)
+        start = () if self.cores.rotates else [*map(ball.carry, now, before)]
+        return self.refit(earlier, g, start, state.side, scales, out=earlier)._replace(origin=now)
+
     def damped(self, state: _State, proposal: Array, g: Array, ceiling: float) -> _State:
         """With one copy of A held fixed, the step can overshoot. Halve it until it does not."""
+        rest = state.cores.factors, state.side
         for _ in range(_HALVINGS):
-            if (new := self.refit(proposal, g, state)).sweep.objective <= ceiling:
+            if (new := self.refit(proposal, g, *rest)).sweep.objective <= ceiling:
                 return new
             (g,) = self.engine.map_rows(_midpoint, [proposal, state.entities], out=proposal)
-        return self.refit(state.entities, state.g, state)
+        return self.refit(state.entities, state.g, *rest)
 
     def begin(self, entities: Array, factors: Sequence[Array]) -> _State:
         g = gram(self.engine, entities)
         if not factors:
-            return self.refit(entities, g, None)
+            return self.refit(entities, g, (), None)
 
         def measure() -> _State:
             cores = self.cores.measure(self.tensor.project(entities), g, factors)
@@ -131,16 +147,13 @@ class _Fit:
         self,
         entities: Array,
         g: Array,
-        last: _State | None,
-        balance: bool = False,
+        start: Sequence[Array],
+        side: AttributeFit | None,
+        scales: Array = 1,
         out: Array = None,
     ) -> _State:
-        """A copy of these entities, with the other factors fitted to them from the `last` ones."""
-        engine, tl = self.engine, self.engine.backend
-        scales, start = 0 * g[0] + 1, last.cores.factors if last else ()
-        if last and balance:
-            costs = column_costs(self.squares(last.g, last.cores, last.side), self.asked)
-            scales, start = self.cores.balance(costs, start)
+        """A copy of these entities, with their columns scaled and the other factors fitted."""
+        engine, tl, scales = self.engine, self.engine.backend, 0 * g[0] + scales
         g, change = g * scales * scales[:, None], mul
         if self.cores.rotates:
             w, q = spectrum(engine, g)
@@ -153,7 +166,7 @@ class _Fit:
         out = engine.empty(entities.shape) if out is None else out
         engine.map_rows(lambda rows: [rebase(rows)], [entities], out=out)
         cores = self.cores.fit(self.tensor.project(out), g, start)
-        return self.settle(out, g, rebase, cores, last.side if last else None)
+        return self.settle(out, g, rebase, cores, side)._replace(origin=start)
 
     def settle(
         self,
@@ -180,6 +193,9 @@ class _Fit:
     def squares(self, g: Array, cores: CoreFit, side: AttributeFit | None) -> list[Array]:
         diag = self.engine.backend.diag
         return [diag(g), *cores.squares, *([diag(side.gram)] if side else [])]
+
+    def costs(self, state: _State) -> list[Array]:
+        return column_costs(self.squares(state.g, state.cores, state.side), self.asked)
 
     def impute(self, state: _State) -> None:
         self.imputer.impute(state.measured.guesses)
