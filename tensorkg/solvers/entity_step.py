@@ -16,7 +16,7 @@ from tensorkg.solvers.cores import CoreFit, CoreStep
 from tensorkg.solvers.imputing import Imputer, Measured
 from tensorkg.solvers.sweeps import Options, Sweep, closed_world_sweep, noise, warmed_up
 
-_HALVINGS = 6
+_HALVINGS, _EASING_SWEEPS = 6, 2
 
 
 def alternate(
@@ -47,13 +47,14 @@ def alternate(
         return _Fit(engine, tensor, imputer, side, core_step(engine, options), options, asked)
 
     fit = fitting(options)
+    trial = fitting(options.for_warm_up()) if fresh else fit
+    state = trial.begin(entities, given)
+    for _ in range(_EASING_SWEEPS if fresh and options.nonnegative else 0):
+        state = trial.ease(state)
     if fresh and any(options.reg):
-        trial = fitting(options.for_warm_up())
-        state = warmed_up(trial.states(trial.begin(entities, given)), rank, max(options.reg))
+        state = warmed_up(trial.states(state), rank, max(options.reg))
         scales, factors = fit.cores.balance(fit.costs(state), state.cores.factors)
         state = fit.refit(state.entities, state.g, factors, state.side, scales)
-    else:
-        state = fit.begin(entities, given)
     return (state.sweep for state in fit.states(state))
 
 
@@ -129,6 +130,12 @@ class _Fit:
                 return new
             (g,) = self.engine.map_rows(_midpoint, [proposal, state.entities], out=proposal)
         return self.refit(state.entities, state.g, *rest)
+
+    def ease(self, state: _State) -> _State:
+        """Half a step. A whole one from a raw start would zero some components for good."""
+        proposal = self.update_entities(state).factor
+        (g,) = self.engine.map_rows(_midpoint, [proposal, state.entities], out=proposal)
+        return self.refit(proposal, g, state.cores.factors, state.side)
 
     def begin(self, entities: Array, factors: Sequence[Array]) -> _State:
         g = gram(self.engine, entities)
