@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -31,8 +32,33 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page):
         assert (page.parent / target).exists()
 
 
-def test_the_notebooks_claim_holds():
-    cells = json.loads((ROOT / "notebooks/first-steps.ipynb").read_text(encoding="utf-8"))["cells"]
+def run_notebook(name):
+    cells = json.loads((ROOT / f"notebooks/{name}.ipynb").read_text(encoding="utf-8"))["cells"]
     names = {}
     exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), names)
-    assert names["result"].mrr > names["result"].popularity_mrr
+    return SimpleNamespace(**names)
+
+
+def test_the_first_notebooks_claim_holds():
+    result = run_notebook("first-steps").result
+    assert result.mrr > result.popularity_mrr
+
+
+@pytest.mark.usefixtures("benchmark_graph")
+def test_the_kinships_notebooks_claims_hold():
+    found = run_notebook("kinships")
+    assert found.folds["auc_pr"].mean() > 0.95
+    assert found.ranks.loc[found.ranks["recommended"], "rank"].item() in (32, 64)
+    assert found.shares.max(axis=1).mean() > 0.95
+    assert (found.core.max(axis=1) > 0.75 * found.core.sum(axis=1)).all()
+    assert found.following > 0.95
+
+
+@pytest.mark.usefixtures("benchmark_graph")
+def test_the_enron_notebooks_claims_hold():
+    found = run_notebook("enron")
+    groups, core = found.weights.idxmax(axis=1), found.core.to_numpy()
+    assert groups["jeff.dasovich"] == groups["richard.shapiro"] != found.executives
+    assert groups["louise.kitchen"] == found.executives
+    assert str(found.activity[found.executives].idxmax()) in ("2001-10", "2001-11")
+    assert core.trace() > 0.8 * core.sum()

@@ -1,7 +1,11 @@
 """Accuracy on public benchmarks. These run when TENSORKG_DATA is set."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
+import scipy.io
 
 import tensorkg as tk
 
@@ -53,3 +57,16 @@ def test_queries_that_never_occur_get_low_scores(benchmark_graph, name):
 def test_closed_world_models_learn_kinships(benchmark_graph, model):
     data = benchmark_graph("kinships")
     assert valid_mrr(fitted(data, 50, model=model), data) > 0.6
+
+
+@pytest.mark.parametrize(("name", "goal"), [("ppi5k", 0.0032), ("nl27k", 0.012), ("cn15k", 0.04)])
+def test_values_are_predicted_by_default(benchmark_graph, name, goal):
+    data = benchmark_graph(name)
+    assert tk.evaluate(fitted(data, 100, tk.WeightedALS(unobserved=0)), data.valid).mse < goal
+
+
+@pytest.mark.usefixtures("benchmark_graph")
+def test_rescal_reaches_the_papers_figure_on_nations_with_its_unknown_cells():
+    x = scipy.io.loadmat(Path(os.environ["TENSORKG_DATA"], "nations/dnations.mat"))["R"]
+    model = tk.RESCAL(14, tk.ALS(reg=10), random_state=0)
+    assert tk.cross_validate_cells(model, tk.KnowledgeGraph.from_tensor(x))["auc_pr"].mean() > 0.84
