@@ -30,6 +30,7 @@ ACCURACY = {
     "wn18rr": ({"unobserved": 5, "reg": 0.001, "penalty": "n3", "max_iter": 12}, 0.472, 1),
     "fb15k-237": ({"unobserved": 30, "reg": 0.003, "penalty": "n3", "max_iter": 5}, 0.307, 1),
 }
+SWEEP_COLUMNS = "Sweeps 20–30 ÷ 2–12", "Accelerated, ms"
 COMMAND = str(Path(sys.executable).with_name("tensorkg"))
 
 scratch = TemporaryDirectory()
@@ -58,20 +59,21 @@ def run(*command, **environment):
 
 def sweep_row(model, job, name, rank, target):
     ours, theirs = sweep(model, name, rank), peer(job, name, rank)
+    fast = sweep(model, name, rank, repeats=3, accelerate=True)
     each = als(model, name, rank, 30).history_["seconds"]
     late = each.loc[20:30].median() / each.loc[2:12].median()
-    row(name, rank, ms(theirs), ms(ours), at_least(theirs / ours, target), f"{late:.2f}")
+    row(name, rank, ms(theirs), ms(ours), at_least(theirs / ours, target), f"{late:.2f}", ms(fast))
 
 
 def rescal():
-    columns = "rescal.py, ms", "tensorkg, ms", "Faster (target)", "Sweeps 20–30 ÷ 2–12"
+    columns = "rescal.py, ms", "tensorkg, ms", "Faster (target)", *SWEEP_COLUMNS
     table("RESCAL sweep, float64", "Graph", "Rank", *columns)
     for name, target in RESCAL_TARGETS.items():
         sweep_row(tk.RESCAL, "rescal", name, 100, target)
 
 
 def cp():
-    columns = "pygenten, ms", "tensorkg, ms", "Faster (target)", "Sweeps 20–30 ÷ 2–12"
+    columns = "pygenten, ms", "tensorkg, ms", "Faster (target)", *SWEEP_COLUMNS
     table("CP sweep, float64", "Graph", "Rank", *columns)
     for rank in (16, 100):
         for name in GRAPHS:

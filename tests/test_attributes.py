@@ -77,6 +77,33 @@ def test_scores_scale_with_the_values_and_the_settings_used_repeat_the_fit():
     assert_frame_equal(again.attributes_, scaled.attributes_)
 
 
+def test_a_column_of_large_numbers_does_not_drown_out_the_graph(scientists):
+    sizes = pd.Series(np.geomspace(1e5, 1e9, 48), scientists.entities, name="population")
+    model = tk.RESCAL(8, random_state=0)
+    plain = model.fit(scientists).relative_error_
+    assert model.fit(scientists, attributes=sizes).relative_error_ < plain + 0.05
+    assert model.score_attributes()["population"].max() == pytest.approx(1e9, rel=0.05)
+
+
+def test_a_warm_start_keeps_its_fit_of_a_table_with_gaps():
+    rng, graph = np.random.default_rng(0), tk.KnowledgeGraph.from_tensor(dense.random_tensor(0, 30))
+    p = np.where(rng.random((30, 6)) < 0.4, np.nan, rng.random((30, 6)) + 3)
+    old = rescal().fit(graph, attributes=p)
+    new = rescal(init=old, max_iter=1).fit(graph, attributes=p)
+    assert new.history_["objective"].item() < 1.002 * old.history_["objective"].iloc[-1]
+
+
+def test_other_models_refuse_attributes_by_name():
+    with pytest.raises(ValueError, match="ASALSAN takes no attributes"):
+        tk.ASALSAN().fit(ROWS, attributes=pd.Series(1, list("abcd")))
+
+
+def test_a_table_too_large_for_memory_is_refused_before_it_is_spread_out():
+    graph = tk.KnowledgeGraph.from_triples([(0, 0, 1)], entities=range(10**6))
+    with pytest.raises(MemoryError, match="999,998 entities without a row"):
+        rescal().fit(graph, attributes=pd.DataFrame(np.ones((2, 10**5))))
+
+
 def test_attributes_are_saved(tmp_path):
     frame = pd.DataFrame({"kind": list("xyxy"), 7: [1, 2, 3, 4]}, list("abcd"))
     model = rescal().fit(ROWS, attributes=frame)
@@ -95,6 +122,7 @@ def test_attributes_are_saved(tmp_path):
         (pd.DataFrame({"x": 1}, list("aabc")), "'a' twice"),
         (pd.DataFrame({"x": np.inf}, list("abcd")), "'x' holds infinity"),
         (pd.DataFrame({"x": [1, "?", 2, 3]}, list("abcd")), "'x' must hold numbers, text"),
+        (pd.DataFrame({"x": ["1.5", "2", "?", "3"]}, list("abcd")), "numbers as text"),
         (pd.DataFrame({"x": pd.Timestamp(0)}, list("abcd")), "not datetime64"),
         (pd.DataFrame({"1": 1}, pd.Index(list("bcd"), name="a")), "Add a header"),
     ],
@@ -116,6 +144,7 @@ def test_a_row_that_may_belong_to_the_wrong_entity_is_reported():
     [
         "id,kind,size\n007,NA,1.5\nb,,NA\nc,x,\n",
         "\ufeff;kind;size\r\n\r\n 007 ;NA;1,5\r\nb;;n/a\r\nc;x\r\n",
+        "size,Entity,kind\n1.5,007,NA\n-,b,\n-,c,x\n",
         '"id"\t"kind"\t"size"\n"007"\t"NA"\t1.5\n"b"\t""\t\n"c"\t"x"\t\n',
     ],
 )
@@ -134,6 +163,9 @@ def test_reading_attributes(tmp_path, text):
         ("id,x\na,1\nb,2\nc,two\n", "line 4 .* not a finite number"),
         ("id,x\na,1\na,2\n", "line 3 .* repeats an entity"),
         ("My table\nid,x,y\na,1,2\n", "skip_rows="),
+        ("id,x\na,10%\nb,20%\n", "line 2 .* not a finite number"),
+        ("id;x;y\na;2,100,000;1\nb;1,500,000;1\n", "line 2 .* not a finite number"),
+        ("id,x\na,1\nb,2\nc,3,4\n", "line 4 .* does not name"),
         ("id,x,x\na,1,2\n", "twice"),
         ("id\na\n", "one column"),
     ],
@@ -142,3 +174,8 @@ def test_an_ambiguous_table_is_refused(tmp_path, text, message):
     (path := tmp_path / "table.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         tk.read_attributes(path)
+
+
+def test_truths_are_read_as_numbers(tmp_path):
+    (path := tmp_path / "table.csv").write_text("id,x\na,True\nb,TRUE\nc,false\nd,\n")
+    assert_allclose(tk.read_attributes(path)["x"], [1, 1, 0, np.nan])

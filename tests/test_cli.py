@@ -85,7 +85,6 @@ def test_a_model_with_number_labels_answers_text(run):
         ("fit facts.csv -o m.tkg --model rescal --solver weighted-als", "must be ALS"),
         ("fit facts.csv -o m.tkg --model cp --unobserved 3", "ALS has no --unobserved"),
         ("fit facts.csv -o m.tkg --nonnegative", "belongs to --solver als"),
-        ("fit facts.csv -o m.tkg --attributes facts.csv", "Use --model rescal"),
         ("fit facts.csv -o m.tkg --init svd", "--init must be"),
         ("fit facts.csv -o m.tkg --sample-weight 3", "--columns"),
         ("select-rank facts.csv --ranks 2,x", "ranks must be a whole number"),
@@ -139,6 +138,7 @@ def test_fit_takes_every_kind_of_input_and_setting(run, scientists):
     rows = scientists.to_frame()
     rows[:3].to_csv("unsure.csv", index=False)
     pd.DataFrame({"long": scientists.entities.str.len() > 9}, scientists.entities).to_csv("a.csv")
+    assert "takes no --attributes." in run("fit facts.csv -o m.tkg --attributes a.csv", fails=True)
     options = "--unknown unsure.csv --attributes a.csv --init spectral --no-accelerate"
     run(f"fit facts.csv -o m.tkg --model rescal --rank 5 --nonnegative {options}")
     solver = tk.ALS(init="spectral", nonnegative=True, accelerate=False)
@@ -147,7 +147,7 @@ def test_fit_takes_every_kind_of_input_and_setting(run, scientists):
     )
     assert tk.load("m.tkg").score_attributes().equals(expected.score_attributes())
 
-    run("fit facts.csv -o m.tkg --model rescal --rank 5 --init m.tkg --reg 0.1 --reg 0.2")
+    run("fit facts.csv -o m.tkg --model rescal --init m.tkg --reg 0.1 --reg 0.2")
     warm = tk.RESCAL(5, tk.ALS((0.1, 0.2), init=expected), random_state=0).fit(scientists)
     assert tk.load("m.tkg").history_["objective"].equals(warm.history_["objective"])
 
@@ -155,7 +155,7 @@ def test_fit_takes_every_kind_of_input_and_setting(run, scientists):
 def test_values_and_weights_come_from_columns(run, scientists):
     rows = scientists.to_frame().assign(value=np.arange(149) % 4 + 1, trust=np.arange(149) % 3)
     rows.to_csv("w.csv", index=False)
-    rows[:2].to_csv("unsure.csv", index=False)
+    rows.iloc[:2, :3].to_csv("unsure.csv", index=False)
     options = "--columns head,relation,tail,value --sample-weight trust --unknown unsure.csv"
     run(f"fit w.csv -o m.tkg --rank 4 --unobserved 0 {options}")
     graph = tk.KnowledgeGraph.from_triples(rows).with_unknown(rows[:2])
@@ -170,7 +170,8 @@ def test_selecting_and_cross_validating_give_the_librarys_tables(run, scientists
     only = json.loads(run("select-rank facts.csv --ranks 2 --restarts 1 --json"))[0]
     assert only["relative_error"] is only["agreement"] is None
 
-    line = "cross-validate facts.csv --model rescal --rank 6 --folds 3 --grid reg=0.01,0.3 --json"
+    line = "cross-validate facts.csv --model rescal --rank 6 --folds 3 --json"
+    line += " --grid reg=0.01 --grid reg=0.3"
     grid = {"solver__reg": [0.01, 0.3]}
     table = tk.cross_validate_cells(tk.RESCAL(6, random_state=0), scientists, 3, grid=grid)
     assert json.loads(run(line)) == table.reset_index().to_dict("records")

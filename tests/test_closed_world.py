@@ -87,8 +87,9 @@ def test_unknown_cells_are_filled_in_and_not_fitted_as_zero(model, nonnegative):
     fitted = fit(model, seen, 2, nonnegative=nonnegative, reg=0, max_iter=300)
     gaps = np.isnan(seen)
     assert np.linalg.norm((dense.scores(fitted) - x)[gaps]) < 0.01 * np.linalg.norm(x[gaps])
-    again = fit(model, seen, 2, nonnegative=nonnegative, reg=0, max_iter=1, init=fitted.factors_)
-    assert again.relative_error_ <= fitted.relative_error_ + 1e-6
+    for init in (fitted, fitted.factors_):
+        again = fit(model, seen, 2, nonnegative=nonnegative, reg=0, max_iter=1, init=init)
+        assert again.relative_error_ <= fitted.relative_error_ + 1e-6
 
 
 def test_simples_relative_error_is_over_the_known_cells():
@@ -175,3 +176,10 @@ def test_a_slow_float32_fit_is_not_taken_for_converged():
     x = dense.planted(tk.RESCAL, 0, 60, 12, 8, nonnegative=True)
     fitted = fit(tk.RESCAL, x, 8, dtype="float32", nonnegative=True, reg=0, max_iter=500)
     assert fitted.relative_error_ < 0.008
+
+
+def test_valid_cells_that_are_unknown_to_the_fit_are_judged_by_their_values():
+    train, valid, _ = graph_of(dense.planted(tk.CP, 0, 20, 6, 3)).split(0.2, 0, random_state=0)
+    model = tk.CP(3, random_state=0).fit(train.with_unknown(valid), valid)
+    assert model.history_["valid_mse"].min() < 1e-4 * valid.values.var()
+    assert "valid_mrr" in model.fit(train, valid).history_

@@ -2,7 +2,6 @@
 
 import dense
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,7 +72,7 @@ def test_a_grid_is_searched_without_the_fold_that_judges_it():
         assert all((seen <= final).all() and seen.sum() < final.sum() for seen in trials)
 
 
-@pytest.mark.filterwarnings("ignore:The penalty")
+@pytest.mark.filterwarnings("ignore:Every score")
 def test_a_constant_score_gets_the_baseline():
     table = tk.cross_validate_cells(tk.CP(2, tk.ALS(reg=1e9)), blocks(), 3)
     assert table["auc_pr"].tolist() == pytest.approx(table["baseline"].tolist())
@@ -153,6 +152,7 @@ def test_the_planted_rank_is_recommended(model, noise, seed):
 def test_an_unweighted_graph_is_judged_by_its_ranks():
     table = tk.select_rank(tk.RESCAL(random_state=0), blocks(), [1, 2, 4, 32], restarts=1)
     assert table.loc[table["recommended"], "rank"].item() == 4
+    assert table["mrr"][2] > table["baseline"][2] > 0
     assert table["relative_error"].is_monotonic_decreasing
     assert table["agreement"].isna().all()
 
@@ -164,9 +164,11 @@ def test_every_model_can_be_asked_for_its_rank_and_is_left_unfitted(make, scient
     assert not hasattr(model, "factors_")
 
 
-def test_attributes_reach_the_fits():
+def test_telling_attributes_raise_the_held_out_figures():
     graph = blocks()
-    table = pd.DataFrame({"group": [f"g{i // 12}" for i in range(48)]})
-    for task, more in ((tk.select_rank, [4]), (tk.cross_validate_cells, 2)):
-        model = tk.RESCAL(4, random_state=0)
-        assert not task(model, graph, more, attributes=table).equals(task(model, graph, more))
+    graph = graph.subset(np.random.default_rng(0).random(len(graph)) < 0.2)
+    groups, model = 3 * np.eye(4).repeat(12, 0), tk.RESCAL(4, random_state=0)
+    areas = [tk.cross_validate_cells(model, graph, 3, attributes=x) for x in (None, groups)]
+    assert areas[1]["auc_pr"].mean() > areas[0]["auc_pr"].mean()
+    plain, helped = (tk.select_rank(model, graph, 4, attributes=x) for x in (None, groups))
+    assert helped["agreement"].item() > max(plain["agreement"].item(), 0.99)

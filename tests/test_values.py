@@ -4,6 +4,7 @@ import json
 
 import dense
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -98,3 +99,35 @@ def test_making_cells_unknown():
     np.testing.assert_array_equal(s, [[0, 0, 1], [0, 0, 0], [np.nan, 0, 0]])
     with pytest.raises(tk.UnknownLabelError):
         graph.with_unknown([("a", "r", "z")])
+
+
+def test_negative_values_have_errors_but_no_ranks():
+    train, _, test = tk.KnowledgeGraph.from_tensor(-dense.random_tensor(0, 12)).split(0, 0.2)
+    model = stated_only().fit(train)
+    result = tk.evaluate(model, test)
+    assert result.mse == pytest.approx(np.mean((model.score_triples(test) - test.values) ** 2))
+    assert np.isnan(result.mrr)
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["mrr"] is None
+    assert "MRR" not in str(result)
+    assert result.by_relation()["mse"].notna().all()
+
+
+def test_rows_without_values_are_not_taken_to_be_ones():
+    graph = tk.KnowledgeGraph.from_tensor(dense.random_tensor(0))
+    assert tk.evaluate(stated_only().fit(graph), graph.to_frame().iloc[:, :3]).mse is None
+
+
+def test_numbers_are_not_dropped_or_given_to_the_wrong_rows(scientists):
+    rows = scientists.to_frame().iloc[:, :3]
+    numbers, shuffled = pd.Series(np.linspace(0.1, 1, len(rows))), rows[::-1]
+    with pytest.raises(ValueError, match="'strength' may hold the triples' values"):
+        stated_only().fit(rows.assign(strength=numbers))
+    with pytest.raises(ValueError, match="sample_weight has the rows' index in another order"):
+        stated_only().fit(shuffled, sample_weight=numbers)
+    with pytest.raises(ValueError, match="values has the rows' index in another order"):
+        tk.KnowledgeGraph.from_triples(shuffled, numbers)
+
+
+def test_validating_on_the_training_data_is_reported(scientists):
+    with pytest.warns(UserWarning, match="not held out"):
+        tk.SimplE(4).fit(scientists, valid=scientists)

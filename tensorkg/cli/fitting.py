@@ -17,7 +17,6 @@ from tensorkg.files import check_writable
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
 
-Rank = Annotated[int, Option(help="The number of components.")]
 Unknown = Annotated[Path | None, Option(help="A file of triples that are neither true nor false.")]
 Attributes = Annotated[Path | None, Option(help="rescal: a table with a row per entity.")]
 
@@ -61,8 +60,10 @@ def _estimator(
     }
     settings = {name: value for name, value in given.items() if value is not None}
     for name in sorted(settings.keys() - {field.name for field in fields(solver_class)}):
-        other = "--solver als" if solver_class is tk.WeightedALS else "--solver weighted-als"
-        raise ValueError(f"{solver_class.__name__} has no --{name}. It belongs to {other}.")
+        other = "als" if solver_class is tk.WeightedALS else "weighted-als, for cp and simple"
+        raise ValueError(
+            f"{solver_class.__name__} has no --{name}. It belongs to --solver {other}."
+        )
     options = {"dtype": dtype, "n_jobs": n_jobs, "verbose": False if quiet else None}
     return model_class(solver=solver_class(**settings), random_state=seed, **options)
 
@@ -77,7 +78,7 @@ def fit(
     read: Reader,
     files: Files,
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
-    rank: Rank = 200,
+    rank: Annotated[int | None, Option(help="The number of components: 200, or --init's.")] = None,
     valid: Annotated[
         Path | None, Option(help="A file of held-out triples, to stop at the best sweep.")
     ] = None,
@@ -95,14 +96,18 @@ def fit(
     taken = check_writable(output).exists() and output.stat().st_size
     if taken and output.suffix != ".tkg" and not is_model_file(output):
         raise ValueError(f"{output} exists and is not a model file. Choose another --output.")
-    extras = inputs.read_attributes(read, attributes, estimator)
-    graph = _read_graph(read, files, symmetric, unknown)
-    if sample_weight is not None:
-        weigh = inputs.reading_values(read, sample_weight)
-        weights = _read_graph(weigh, files, symmetric, None).hiding(graph.unknown)
-        extras["sample_weight"] = weights.values
+    weigh = sample_weight and inputs.reading_triples(read, sample_weight)
+    graph, table = (
+        _read_graph(read, files, symmetric, unknown),
+        inputs.read_attributes(read, attributes),
+    )
+    weights = (
+        _read_graph(weigh, files, symmetric, None).hiding(graph.unknown).values if weigh else None
+    )
     held, began = read([valid]) if valid else None, perf_counter()
-    estimator.set_params(rank=rank).fit(graph, held, **extras)
+    if rank is None:
+        rank = getattr(estimator.chosen_solver().init, "rank", estimator.rank)
+    estimator.set_params(rank=rank).fit(graph, held, sample_weight=weights, attributes=table)
     seconds, error = perf_counter() - began, estimator.relative_error_
     estimator.save(output, facts=facts)
     if estimator.verbose is not False:
@@ -118,7 +123,7 @@ def select_rank(
     estimator: "Model",
     read: Reader,
     files: Files,
-    ranks: Annotated[str, Option(help="The ranks to try, with commas.")] = "2,4,8,16,32,64",
+    ranks: Annotated[str, Option(help="The ranks to try, between commas.")] = "2,4,8,16,32,64",
     restarts: Annotated[int, Option(help="Fits per rank.")] = 3,
     metric: Annotated[str | None, Option(help="mrr or mse. By default, as suits the fit.")] = None,
     symmetric: Symmetric = None,
@@ -127,9 +132,14 @@ def select_rank(
     as_json: Json = False,
 ) -> None:
     """Compare ranks by fit, held-out quality and agreement, and recommend one."""
-    tried, extras = _values(ranks), inputs.read_attributes(read, attributes, estimator)
-    graph = _read_graph(read, files, symmetric, unknown)
-    print_table(tk.select_rank(estimator, graph, tried, restarts, metric=metric, **extras), as_json)
+    graph, table = (
+        _read_graph(read, files, symmetric, unknown),
+        inputs.read_attributes(read, attributes),
+    )
+    found = tk.select_rank(
+        estimator, graph, _values(ranks), restarts, metric=metric, attributes=table
+    )
+    print_table(found, as_json)
 
 
 @reads_graphs
@@ -138,7 +148,7 @@ def cross_validate(
     estimator: "Model",
     read: Reader,
     files: Files,
-    rank: Rank = 200,
+    rank: Annotated[int, Option(help="The number of components.")] = 200,
     folds: Annotated[int, Option(help="How many parts to deal the cells into.")] = 10,
     held_out: Annotated[str, Option(help="What a fit sees of a fold: zero or unknown.")] = "zero",
     normalize: Annotated[
@@ -153,13 +163,14 @@ def cross_validate(
     as_json: Json = False,
 ) -> None:
     """Hold out each part of all the cells in turn, and print the AUC-PR."""
-    choices = {}
+    choices: dict[str, list[Any]] = {}
     for name, _, values in (setting.partition("=") for setting in grid or ()):
-        choices[name if name == "rank" else f"solver__{name.replace('-', '_')}"] = _values(values)
-    extras = inputs.read_attributes(read, attributes, estimator)
+        key = name if name == "rank" else f"solver__{name.replace('-', '_')}"
+        choices[key] = choices.get(key, []) + _values(values)
     table = tk.cross_validate_cells(
         estimator.set_params(rank=rank), _read_graph(read, files, symmetric, unknown), folds,
-        held_out=held_out, normalize=normalize, grid=choices, **extras,
+        held_out=held_out, normalize=normalize, grid=choices,
+        attributes=inputs.read_attributes(read, attributes),
     )  # fmt: skip
     print_table(table.reset_index(), as_json)
     if estimator.verbose is not False:
@@ -172,7 +183,7 @@ def _read_graph(
     read: Reader, files: list[Path], symmetric: list[str] | None, unknown: Path | None
 ) -> "tk.KnowledgeGraph":
     graph = read(files, symmetric=symmetric or ())
-    return graph.with_unknown(read([unknown])) if unknown else graph
+    return graph.with_unknown(inputs.reading_triples(read)([unknown])) if unknown else graph
 
 
 def _start(init: str) -> Any:

@@ -11,6 +11,8 @@ from typer import Argument, Option
 import tensorkg as tk
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from tensorkg.models.base import Model
 
 Reader = partial["tk.KnowledgeGraph"]
@@ -82,21 +84,22 @@ def _column(name: str) -> int | str:
     return int(name) if name.strip().isdecimal() else name
 
 
-def reading_values(read: Reader, column: str) -> Reader:
-    """A reader of the same triples, with their values from another column."""
-    if (columns := read.keywords["columns"]) is None:
-        raise ValueError("With --sample-weight, say which columns hold the triples: --columns.")
-    return partial(read, columns=[*columns[:3], _column(column)], duplicates="mean")
+def reading_triples(read: Reader, values: str | None = None) -> Reader:
+    """A reader of the same triples with no values, or with their values from another column."""
+    columns = read.keywords["columns"]
+    if values is None:
+        return partial(read, columns=columns and columns[:3])
+    if columns is None:
+        raise ValueError(
+            "With --sample-weight, also say which columns hold the triples and any values, "
+            "as in --columns head,relation,tail."
+        )
+    return partial(read, columns=[*columns[:3], _column(values)], duplicates="mean")
 
 
-def read_attributes(read: Reader, path: Path | None, model: "Model") -> dict[str, Any]:
-    """The keyword that gives a fit these attributes, if there are any."""
-    if path is None:
-        return {}
-    if not isinstance(model, tk.RESCAL):
-        raise ValueError(f"{type(model).__name__} takes no --attributes. Use --model rescal.")
+def read_attributes(read: Reader, path: Path | None) -> "pd.DataFrame | None":
     shared = {name: read.keywords[name] for name in ("sep", "skip_rows", "quotes", "encoding")}
-    return {"attributes": tk.read_attributes(path, **shared)}
+    return tk.read_attributes(path, **shared) if path else None
 
 
 def _as_text(label: object) -> str:

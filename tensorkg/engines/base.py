@@ -163,6 +163,7 @@ class Slices(Layout, Protocol):
         """Apply `rule` to extra + Σ X_k A R_kᵀ + X_kᵀ A R_k, once, for the A just projected.
 
         The caller may change the result, and the next call reuses it. `rule` has no overshoot.
+        No `impute` may come between this and `project`, whose work it builds on.
         """
 
 
@@ -195,7 +196,8 @@ class Engine(Protocol):
         `step` may also change its blocks in place. It captures only arrays and the backend.
         """
 
-    def tensor(self, cells: Cells, rank: int) -> Tensor: ...
+    def tensor(self, cells: Cells, rank: int) -> Tensor:
+        """For factors of at most this many columns. The first two axes may differ in length."""
 
     def slices(self, cells: Cells, rank: int) -> Slices: ...
 

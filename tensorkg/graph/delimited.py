@@ -17,7 +17,9 @@ _SAMPLE_LINES = 200
 _TITLE_LINES = 20
 _SPARE_FIELDS = 50  # beyond the first line's, since each one widens every row
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
-_NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+_TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_DRESSED_NUMBER = r"[-+]?[$€£]?\s?\d[\d.,'\s]*[%$€£]?"
 _ROLES = [names[0] for names in COLUMN_NAMES]
 # Words that make a first row look like a header. They never make us drop it, only ask.
 _HEADER_WORD = re.compile(
@@ -51,13 +53,17 @@ def parse(text: str, options: TextOptions) -> Rows:
 
 
 def parse_attributes(text: str, options: TextOptions) -> pd.DataFrame:
-    """A table under a header, indexed by its first column. Any other holds numbers, or text."""
+    """A table under a header, indexed by its entities. Any other column holds numbers, or text."""
     if (table := _open_table(text, options)) is None or len(table.lines) < 2:
         raise ValueError("there is no header with rows below it.")
-    names, (first, *others) = table.row(0), table.used
+    names = table.row(0)
+    first = next((i for i in table.used if names[i].casefold() == "entity"), table.used[0])
+    others = [i for i in table.used if i != first]
     if not others:
         table.fail(0, "has one column. Attributes follow the entity. Give sep= if they are there.")
-    if not all(names[i] for i in others):
+    for filled in (table.columns[i] != "" for i in others if not names[i]):
+        if 2 * filled.sum() < len(filled) - 1:
+            table.fail(int(filled.argmax()), "has a field that the header does not name.")
         table.fail(0, "does not name every column. If it is a title, skip it with skip_rows=.")
     if len({names[i] for i in others}) < len(others):
         table.fail(0, "names a column twice.")
@@ -301,8 +307,14 @@ class _Table:
     def attribute(self, position: int) -> np.ndarray:
         """Numbers if most of the fields are, or else text. What is missing is NaN or None."""
         column = self.columns[position]
-        gaps = np.isin([field.casefold() for field in column], _NO_NUMBER)
-        if 2 * np.isfinite(self._floats(column)).sum() > np.sum(~gaps):
+        folded = pd.Series(column, dtype=object).str.casefold()
+        gaps = folded.isin(_NO_NUMBER).to_numpy()
+        if (truths := folded.map(_TRUTHS))[~gaps].notna().all() and not gaps.all():
+            return truths.to_numpy(np.float64)
+        numeric = np.isfinite(self._floats(column)) | folded.str.fullmatch(
+            _DRESSED_NUMBER
+        ).to_numpy(bool)
+        if 2 * numeric.sum() > np.sum(~gaps):
             return self.numbers(position, gaps)
         return np.where(column == "", np.array(None), column)
 

@@ -79,8 +79,8 @@ def read_attributes(
 ) -> pd.DataFrame:
     """Read a table for `RESCAL.fit(attributes=)`: a header, and then a row per entity.
 
-    The first column holds the entities, as text, like those that `read` gives. The keywords are
-    those of `read`.
+    The column named "entity", or else the first, holds the entities, as text like those that
+    `read` gives. The keywords are those of `read`.
     """
     options = _text_options(sep, True, None, skip_rows, quotes)
     return _parse_file(path, delimited.parse_attributes, options, encoding)

@@ -21,7 +21,7 @@ _HINTS = (
     ("src", "from"),
     ("rel", "type", "edge", "link"),
     ("dst", "dest", "to"),
-    ("label", "score", "prob", "probability", "count", "rating", "truth", "y"),
+    ("label", "score", "prob", "probability", "count", "rating", "truth", "y", "amount", "n"),
 )
 
 
@@ -53,6 +53,7 @@ def as_rows(rows: Any, values: Any = None) -> Rows:
             if values not in rows.columns:
                 raise ValueError(f"values={values!r} is not among the columns {list(rows)}.")
             rows, values = rows.drop(columns=values), rows[values]
+        require_same_order(rows, values, "values")
         columns = [rows.iloc[:, i] for i in named_columns(rows.columns) or _unnamed(rows)]
     elif isinstance(rows, np.ndarray) and rows.ndim == 2:
         columns = list(rows.T)
@@ -89,10 +90,25 @@ def numbers_per_row(numbers: Any, count: int, name: str) -> np.ndarray:
 def refuse_unnamed_values(rows: Any) -> None:
     """A column that seems to say which rows are true must not be dropped in silence."""
     for name in rows.select_dtypes(["number", "bool"]) if isinstance(rows, pd.DataFrame) else ():
-        if str(name).casefold() in _HINTS[3] and rows.shape[1] > 3:
+        if rows.shape[1] > 3 and (str(name).casefold() in _HINTS[3] or _has_fractions(rows[name])):
             raise ValueError(
                 f"The column {name!r} may hold the triples' values. "
                 'If so, name it "value". If not, leave it out.'
+            )
+
+
+def _has_fractions(column: pd.Series) -> bool:
+    return pd.api.types.is_float_dtype(column) and bool((column.dropna() % 1).any())
+
+
+def require_same_order(rows: Any, numbers: Any, name: str) -> None:
+    """Numbers go with rows by position. A Series whose index says otherwise is ambiguous."""
+    if isinstance(rows, pd.DataFrame) and isinstance(numbers, pd.Series):
+        ours, theirs = rows.index, numbers.index
+        if len(ours) == len(theirs) and not ours.equals(theirs) and theirs.isin(ours).all():
+            raise ValueError(
+                f"{name} has the rows' index in another order. Give {name}[rows.index] to match "
+                f"them by index, or {name}.to_numpy() to match them by position."
             )
 
 

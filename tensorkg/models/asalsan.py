@@ -1,13 +1,15 @@
 """Three-way DEDICOM, fitted by ASALSAN (Bader, Harshman and Kolda, 2007)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array
+from tensorkg.engines.base import Array, Engine
 from tensorkg.models.cores import CoreModel
 from tensorkg.models.training import Problem
-from tensorkg.solvers.asalsan_als import AsalsanCores, outer
+from tensorkg.scoring.families import ScaledCore
+from tensorkg.solvers.asalsan_als import AsalsanCores
 from tensorkg.solvers.asalsan_start import closed_form
 
 
@@ -37,12 +39,8 @@ class ASALSAN(CoreModel):
     core_step = AsalsanCores
     exact_cores = False
 
-    @staticmethod
-    def _cores(*factors: Array) -> Array:
-        core, relations = factors
-        cores = outer(relations)
-        cores *= core
-        return cores
+    def _family(self, engine: Engine, factors: Sequence[Array]) -> ScaledCore:
+        return ScaledCore(engine, *factors)
 
     def _start_from(self, problem: Problem, vectors: Array, random: Array) -> list[Array]:
         nonnegative = problem.solver.nonnegative

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,38 +11,48 @@ from tensorkg.checks import require_memory
 from tensorkg.engines.base import Cells
 from tensorkg.graph.arrays import matrix_entries
 from tensorkg.graph.labels import find, unknown_label, vocabulary
-from tensorkg.models.training import Problem
 
-_BYTES_PER_CELL, _FACTOR_COPIES = 200, 4
+ATTRIBUTE_POWER = 2 / 3
+"""Of the values' scale, in the attributes' factor Z. The entities take the rest."""
+
+_BYTES_PER_CELL = 200
+_LOUDEST = 3.0  # times the graph's values, in root mean square
 
 Column = tuple[list[Hashable], np.ndarray, np.ndarray, np.ndarray]
 """The names of the attributes that a column makes, and the row, attribute and value of cells."""
 
 
-def attribute_cells(table: Any, problem: Problem, ordered: bool) -> tuple[pd.Index, Cells]:
-    """The attributes' names, and their cells in the solver's units.
+class AttributeTable(NamedTuple):
+    """Each attribute's cells hold its values over the graph's scale, and over its divisor."""
 
-    `ordered` says whether the user has fixed the order of the entities.
-    """
-    entities = problem.graph.entities
+    names: pd.Index
+    cells: Cells
+    divisors: np.ndarray
+
+    def labelled(self, z: np.ndarray, scale: float) -> pd.DataFrame:
+        """A solver's Z, in the user's units."""
+        units = self.divisors[:, None] * scale**ATTRIBUTE_POWER
+        return pd.DataFrame((z * units).astype(z.dtype), self.names.rename("attribute"))
+
+
+def attribute_table(table: Any, entities: pd.Index, ordered: bool, scale: float) -> AttributeTable:
+    """`ordered` says whether the user has fixed the order of the entities."""
     table = table.to_frame() if isinstance(table, pd.Series) else table
     if isinstance(table, pd.DataFrame):
         names, (rows, columns, values) = _from_frame(table, entities)
     else:
         names, (rows, columns, values) = _from_matrix(table, len(entities), ordered)
-    unknown = np.isnan(values)
-    if not values[~unknown].any():
-        raise ValueError("attributes= has no value other than 0 for this graph's entities.")
-    numbers = _FACTOR_COPIES * (len(names) + len(entities)) * problem.rank
-    require_memory(
-        _BYTES_PER_CELL * len(values) + numbers * problem.engine.dtype.itemsize,
-        f"Fitting {len(names):,} attributes at rank {problem.rank:,}",
-        "Leave out rare attributes.",
-    )
-    coords = np.array([rows, columns, 0 * rows], np.int32)
+    coords, unknown = np.array([rows, columns, 0 * rows], np.int32), np.isnan(values)
     shape, left_out = (len(entities), len(names), 1), coords.compress(unknown, axis=1)
-    cells = Cells(shape, coords, values / problem.scale, np.ones(len(values)), left_out)
-    return names, cells.where(~unknown & (values != 0))
+    cells = Cells(shape, coords, values / scale, np.ones(len(values)), left_out)
+    cells = cells.where(~unknown & (values != 0))
+    if not len(cells.values):
+        raise ValueError("attributes= has no value other than 0 for this graph's entities.")
+    # As it stands, a column of years or of populations would drown out the graph.
+    columns = cells.coords[1]
+    squares, counts = (np.bincount(columns, x, len(names)) for x in (cells.values**2, None))
+    divisors = (np.sqrt(squares / counts.clip(min=1)) / _LOUDEST).clip(min=1)
+    return AttributeTable(names, cells._replace(values=cells.values / divisors[columns]), divisors)
 
 
 def _from_matrix(matrix: Any, n: int, ordered: bool) -> tuple[pd.Index, list[np.ndarray]]:
@@ -77,8 +87,13 @@ def _from_frame(frame: pd.DataFrame, entities: pd.Index) -> tuple[pd.Index, list
         warnings.warn(
             f"{len(strangers):,} rows of attributes= are left out, since the graph lacks their "
             f"entity, while {len(absent):,} entities have no row. {problem}",
-            stacklevel=4,
+            stacklevel=5,
         )
+    require_memory(
+        _BYTES_PER_CELL * len(absent) * frame.select_dtypes(["number", "bool"]).shape[1],
+        f"Treating the attributes of {len(absent):,} entities without a row as unknown",
+        "If they are 0, give a SciPy matrix.",
+    )
     names: list[Hashable] = []
     parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
     for own, *cells in _columns(frame[places >= 0], places[places >= 0], absent):
@@ -92,14 +107,22 @@ def _columns(frame: pd.DataFrame, places: np.ndarray, absent: np.ndarray) -> Ite
     types = pd.api.types
     for name, column in frame.items():
         column = column.convert_dtypes() if column.dtype == object else column
-        if types.is_bool_dtype(column) or types.is_any_real_numeric_dtype(column):
+        categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        if not categorical and (
+            types.is_bool_dtype(column) or types.is_any_real_numeric_dtype(column)
+        ):
             values = column.to_numpy(np.float64, na_value=np.nan)
             if np.isinf(values).any():
                 raise ValueError(f"The attribute {name!r} holds infinity. Values must be finite.")
             stored = values != 0
             rows = np.append(places[stored], absent)
             yield [name], rows, 0 * rows, np.append(values[stored], np.full(len(absent), np.nan))
-        elif types.is_string_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
+        elif categorical or types.is_string_dtype(column):
+            if not categorical and 2 * pd.to_numeric(column, "coerce").count() > column.count():
+                raise ValueError(
+                    f"The attribute {name!r} holds numbers as text. Convert it with "
+                    'pd.to_numeric, or with astype("category") if they are codes.'
+                )
             codes, categories = pd.factorize(column)
             given = codes >= 0
             own: list[Hashable] = [f"{name}={category}" for category in categories]

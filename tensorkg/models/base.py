@@ -20,12 +20,13 @@ from tensorkg.files import FilePath
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, no_coords
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, label_frame
 from tensorkg.models import inputs, storage
+from tensorkg.models.attributes import ATTRIBUTE_POWER, attribute_table
 from tensorkg.models.progress import progress_bar
-from tensorkg.models.questions import HeldOut, HeldValues, read_question
+from tensorkg.models.questions import HeldOut, read_question, validation
 from tensorkg.models.training import Outcome, Problem, best_sweep_count, train
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import best_answers
-from tensorkg.solvers.settings import ALS, Profile, Solver
+from tensorkg.solvers.settings import Profile, Solver
 from tensorkg.solvers.sweeps import Sweep
 
 _BYTES_PER_TRIPLE, _BYTES_PER_LABEL, _WORKING_MATRICES = 300, 160, 60
@@ -61,6 +62,7 @@ class Model(BaseEstimator, ABC):
     """Each factor's shape, in letters: n entities, m relations, and the rank r."""
     powers: ClassVar[Mapping[str, float]]
     """The factors that `ALS` penalizes, each with its power of the values' scale."""
+    takes_attributes: ClassVar[bool] = False
 
     factors_: Any
     entities_: pd.Index
@@ -101,20 +103,20 @@ class Model(BaseEstimator, ABC):
             params = {**params, "solver": self.solvers[0]() if solver is None else copy(solver)}
         return super().set_params(**params)
 
-    def fit(self, X: Any, valid: Any = None, *, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, valid: Any = None, *, sample_weight: Any = None, attributes: Any = None
+    ) -> Self:
         """Fit a graph, rows of triples, or a list of SciPy slices.
 
         Args:
             valid: Held-out triples. The fit then stops once their MRR no longer rises, and
-                keeps the best sweep. A fit of the stated cells alone watches their MSE.
+                keeps the best sweep. A fit that can predict their values watches their MSE.
             sample_weight: How far to trust each row of X, for `WeightedALS`.
+            attributes: For `RESCAL`, a DataFrame indexed by entity, or a SciPy or NumPy matrix
+                whose rows follow the graph's entities.
         """
-        self._fit(self._pose(X, valid, sample_weight))
-        return self
-
-    def _fit(self, problem: Problem) -> Sequence[np.ndarray]:
-        """Set the fitted attributes, and give the solver's own factors."""
-        graph, facts = problem.graph, problem.graph.facts
+        problem = self._pose(X, valid, sample_weight, attributes)
+        graph, facts, table = problem.graph, problem.graph.facts, problem.attributes
         with problem.engine:
             if problem.held is None and self.chosen_solver().wants_trial:
                 problem.solver.max_iter = best_sweep_count(problem, self._run)
@@ -123,10 +125,10 @@ class Model(BaseEstimator, ABC):
             error = outcome.relative_error
             error = None if error is None else self._relative_error(problem, factors, error)
         if not any(f.any() for f, axes in zip(factors, self.axes) if axes[0] == "m"):
-            cause = "The penalty shrank every score to 0. Lower reg."
+            cause = "Every score is 0. Lower reg, or try another rank or start."
             if problem.solver.nonnegative and graph.values.min() < 0:
                 cause = "Every score is 0. Non-negative factors cannot fit negative values."
-            warnings.warn(cause, stacklevel=3)
+            warnings.warn(cause, stacklevel=2)
 
         self.factors_ = self.layout(
             *(f if problem.unit == 1 else f * problem.unit for f in factors)
@@ -138,7 +140,8 @@ class Model(BaseEstimator, ABC):
         self.reflexive_ = np.zeros(graph.shape[2], bool)
         self.reflexive_[facts[RELATION][facts[HEAD] == facts[TAIL]]] = True
         self.mean_value_ = problem.mean_value
-        return outcome.factors
+        self.attributes_ = table and table.labelled(outcome.factors[-1], problem.scale)
+        return self
 
     def score_triples(self, rows: Any) -> np.ndarray:
         """The score of each row, or of each triple of a graph. A fact is fitted to its value."""
@@ -243,25 +246,33 @@ class Model(BaseEstimator, ABC):
         choices = " or ".join(f"tk.{solver.__name__}()" for solver in self.solvers)
         raise ValueError(f"{type(self).__name__} takes solver={choices}, not {self.solver!r}.")
 
-    def _pose(self, X: Any, valid: Any, sample_weight: Any) -> Problem:
+    def _pose(self, X: Any, valid: Any, sample_weight: Any, attributes: Any) -> Problem:
         """Check everything, before any long work starts."""
         settings = self.chosen_solver()
         rank, rng = whole_number("rank", self.rank), generator(self.random_state)
         engine = open_engine(self.device, _precision(self.dtype), self.n_jobs)
-        if sample_weight is not None and isinstance(settings, ALS):
+        if sample_weight is not None and settings.closed_world:
             raise ValueError(
                 "ALS weighs every cell alike. sample_weight needs WeightedALS, on CP or SimplE."
             )
+        if attributes is not None and not self.takes_attributes:
+            raise ValueError(f"{type(self).__name__} takes no attributes=. RESCAL does.")
         X = list(X) if isinstance(X, Iterator) else X
         graph = inputs.as_graph(X)
         (n, _, m), scale, name = graph.shape, inputs.value_scale(graph), type(self).__name__
-        stored = len(graph) + graph.unknown.shape[1]
-        profile = Profile(scale, 2 * len(graph) / n, stored / (n * n * m), self.powers)
+        table, powers, stored = None, self.powers, len(graph) + graph.unknown.shape[1]
+        if attributes is not None:
+            table = attribute_table(attributes, graph.entities, inputs.has_vocabulary(X), scale)
+            powers = {**powers, "attributes": ATTRIBUTE_POWER}
+        profile = Profile(scale, 2 * len(graph) / n, stored / (n * n * m), powers)
         solver = settings.resolve(profile)
 
         copies = 2 if valid is not None or settings.wants_trial else 1  # to keep the best sweep
         numbers = copies * sum(map(math.prod, self.factor_shapes(n, m, rank).values()))
         numbers += self._working_numbers(graph, solver, rank) + _WORKING_MATRICES * rank**2
+        if table:
+            numbers += (n + 3 * len(table.names)) * rank
+            stored += len(table.cells.values) + table.cells.unknown.shape[1]
         layout = _BYTES_PER_TRIPLE * stored + _BYTES_PER_LABEL * (n + m)
         require_memory(
             numbers * engine.dtype.itemsize + layout,
@@ -269,9 +280,8 @@ class Model(BaseEstimator, ABC):
             "Lower the rank, or leave out rare entities.",
         )
         cells = inputs.as_cells(X, graph, scale, sample_weight)
-        kind = HeldValues if solver.stated_only else HeldOut
-        held = None if valid is None else kind(valid, graph.entities, graph.relations, "valid")
-        return Problem(engine, graph, cells, profile, solver, rank, rng, held, name)
+        held = None if valid is None else validation(valid, graph, solver)
+        return Problem(engine, graph, cells, profile, solver, rank, rng, held, name, table)
 
     def _run(self, problem: Problem) -> Outcome:
         def scorer(factors: Sequence[Array]) -> Family:

@@ -1,24 +1,22 @@
 """What RESCAL and ASALSAN share: one vector per entity, and a matrix per relation."""
 
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Engine
+from tensorkg.engines.base import Array
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.models.base import Model
 from tensorkg.models.starts import given_start, random_factor, singular_vectors, spectral_factor
 from tensorkg.models.training import Problem
-from tensorkg.scoring.families import Cores
 from tensorkg.solvers.entity_step import alternate
 from tensorkg.solvers.settings import ALS, Solver
 from tensorkg.solvers.spectral import spectral_numbers
 from tensorkg.solvers.sweeps import Sweep
 
-_ENTITY_COPIES, _CORE_COPIES = 4, 4
+_ENTITY_COPIES, _CORE_COPIES = 4, 7
 
 
 class CoreModel(Model):
@@ -37,19 +35,14 @@ class CoreModel(Model):
         """
         import tensorly as tl
 
-        entities, *others = self.checked_factors()
-        cores = self._cores(*others)
+        with self.scoring() as family:
+            entities, cores = (
+                family.engine.to_numpy(family.candidates(x)[0]) for x in (HEAD, RELATION)
+            )
+        cores = cores.reshape(len(cores), -1, entities.shape[1])
         modes = entities, entities, np.eye(len(cores), dtype=cores.dtype)
         core = tl.tensor(np.moveaxis(cores, 0, 2))
         return tl.tucker_tensor.TuckerTensor((core, [*map(tl.tensor, modes)]))
-
-    @staticmethod
-    @abstractmethod
-    def _cores(*factors: Array) -> Array:
-        """The m×rank×rank cores, from the factors after the entities."""
-
-    def _family(self, engine: Engine, factors: Sequence[Array]) -> Cores:
-        return Cores(engine, factors[0], self._cores(*factors[1:]))
 
     def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
         # A slice has at most a fibre per triple, and per entity. Each holds two rows.
@@ -65,10 +58,11 @@ class CoreModel(Model):
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
         engine, cells, solver = problem.engine, problem.cells, problem.solver
         assert isinstance(solver, ALS)
-        least = 1 if self._is_exact(solver) else len(self.axes)
+        # The best cores follow from the entities, unless they must also fill in unknown cells.
+        least = 1 if self._is_exact(solver) and not cells.unknown.size else len(self.axes)
         given = [engine.array(factor) for factor in given_start(self, problem, least)]
         start, options = given or self._fresh_start(problem), solver.options(problem.profile)
-        attributes, step = problem.attributes, self.core_step
+        attributes, step = problem.attributes and problem.attributes.cells, self.core_step
         return alternate(engine, cells, attributes, start, step, options, fresh=not given)
 
     def _fresh_start(self, problem: Problem) -> list[Array]:

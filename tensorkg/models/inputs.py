@@ -10,7 +10,7 @@ from tensorkg.engines.base import Cells
 from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, group, no_coords
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import LabelTypeError, UnknownLabelError, find, locate, unknown_label
-from tensorkg.graph.rows import as_rows, numbers_per_row
+from tensorkg.graph.rows import as_rows, numbers_per_row, require_same_order
 
 
 def as_graph(data: Any) -> KnowledgeGraph:
@@ -60,6 +60,7 @@ def as_cells(data: Any, graph: KnowledgeGraph, scale: float, sample_weight: Any)
         triples = np.arange(len(graph))
     else:
         triples = group(positions(data, graph.entities, graph.relations))[0]
+    require_same_order(data, sample_weight, "sample_weight")
     weights = numbers_per_row(sample_weight, len(triples), "sample_weight")
     if (weights < 0).any() or not weights[graph.values[triples] != 0].any():
         raise ValueError("sample_weight must be at least 0, and above 0 for some fact.")

@@ -9,17 +9,16 @@ from tensorkg.engines.base import Array, Cells, Engine
 from tensorkg.graph.coords import HEAD, TAIL, group
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.models.base import Model
-from tensorkg.models.starts import given_start, random_factor, singular_vectors, spectral_factor
+from tensorkg.models.product_starts import fresh_start, start_widths
+from tensorkg.models.starts import given_start
 from tensorkg.models.training import Problem
 from tensorkg.scoring.families import Products, Term
 from tensorkg.solvers.cp_als import cp_als
-from tensorkg.solvers.cp_starts import SPARE_COMPONENTS
 from tensorkg.solvers.settings import ALS, Solver, WeightedALS
-from tensorkg.solvers.spectral import matched_to_heads, spectral_numbers
+from tensorkg.solvers.spectral import spectral_numbers
 from tensorkg.solvers.sweeps import Sweep
 from tensorkg.solvers.weighted_als import weighted_als
 
-_START_SIZE = 0.3
 _WORTH_INVERSES = 0.1
 
 
@@ -51,7 +50,7 @@ class ProductModel(Model):
         return [heads, tails, relations[:m], relations[m:]][: len(self.layout._fields)]
 
     def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
-        (n, _, m), (width, spectral) = graph.shape, _start_widths(solver, rank)
+        (n, _, m), (width, spectral) = graph.shape, start_widths(solver, rank)
         spare = 0 if width == rank else (2 * n + m) * width
         return (n + m) * rank + spare + spectral_numbers(n, 2 * len(graph), spectral)
 
@@ -67,46 +66,12 @@ class ProductModel(Model):
             cells = cells.with_inverses()
             # CP keeps no rows for inverses, so a given start lends them the forward ones.
             start = start and [*start[:2], np.vstack([start[2], start[-1]])]
-        factors = [engine.array(factor) for factor in start] or _fresh_start(problem, cells)
+        factors = [engine.array(factor) for factor in start] or fresh_start(problem, cells)
         if isinstance(solver, WeightedALS):
             return weighted_als(engine, cells, factors, solver.weights(problem.scale))
         assert isinstance(solver, ALS)
         options = solver.options(problem.profile)
         return cp_als(engine, cells, factors, problem.rank, options, fresh=not start)
-
-
-def _start_widths(solver: Solver, rank: int) -> tuple[int, int]:
-    """How many components to start with, and how many of them are singular vectors.
-
-    Those find small, heavy blocks, and random components find the broad ones. A non-negative
-    fit has many poor local minima, so it tries both kinds and keeps the best.
-    """
-    if not isinstance(solver.init, str):
-        return rank, 0
-    width = rank + SPARE_COMPONENTS * solver.nonnegative
-    return width, {"auto": width // 2 * solver.nonnegative, "spectral": width}.get(solver.init, 0)
-
-
-def _fresh_start(problem: Problem, cells: Cells) -> list[Array]:
-    solver, size, centre = problem.solver, _START_SIZE, 0.0
-    if isinstance(solver, WeightedALS) and solver.stated_only:
-        centre = solver.weights(problem.scale).centre(cells, problem.rank)
-        size *= float(cells.values.std())
-    width, spectral = _start_widths(solver, problem.rank)
-    factors = [
-        random_factor(problem, ids, (n, width), size) for ids, n in zip(cells.coords, cells.shape)
-    ]
-    if spectral:
-        part = [problem.engine.array(1 * factor[:, :spectral]) for factor in factors]
-        part[HEAD] = spectral_factor(
-            problem, singular_vectors(problem, cells, spectral), part[HEAD]
-        )
-        part = matched_to_heads(problem.engine, cells, part, problem.solver.nonnegative)
-        for factor, columns in zip(factors, part):
-            factor[:, :spectral] = columns
-    for factor in factors if centre else ():
-        factor += centre
-    return factors
 
 
 def _mirrored_share(cells: Cells) -> float:

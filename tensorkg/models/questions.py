@@ -1,5 +1,6 @@
 """Questions put to a model in labels, as positions: triples to finish, rank or score."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.checks import require_memory, whole_number
-from tensorkg.graph.coords import HEAD, RELATION, TAIL
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, among
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import find, locate, several
 from tensorkg.models import inputs
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import rank_answers
+from tensorkg.solvers.settings import Solver
 
 _BYTES_PER_ANSWER = 100
 
@@ -54,12 +56,12 @@ def read_question(
     for axis, ids in found.items():
         triples[axis] = ids
 
-    among = None if candidates is None else np.unique(positions(open_axis, candidates))
-    choices = len(relations if open_axis == RELATION else entities) if among is None else len(among)
+    only = None if candidates is None else np.unique(positions(open_axis, candidates))
+    choices = len(relations if open_axis == RELATION else entities) if only is None else len(only)
     k = max(min(whole_number("k", k), choices), 1)
     if (answers := k * triples.shape[1]) > 1_000_000:
         require_memory(answers * _BYTES_PER_ANSWER, f"Listing {answers:,} answers", "Lower k.")
-    return Question(open_axis, triples, among, k)
+    return Question(open_axis, triples, only, k)
 
 
 class HeldOut:
@@ -71,10 +73,12 @@ class HeldOut:
         inside, triples: Which of them have no such label, and their coords.
     """
 
-    def __init__(self, data: Any, entities: pd.Index, relations: pd.Index, name: str) -> None:
+    def __init__(
+        self, data: Any, entities: pd.Index, relations: pd.Index, name: str, optional: bool = False
+    ) -> None:
         self.graph = graph = held_graph(data, name)
         self.given = graph.facts
-        if not self.given.size:
+        if not self.given.size and not optional:
             raise ValueError(f"{name} has no triple with a positive value to rank.")
         self.coords, self.inside = _match(graph, self.given, entities, relations, name)
         self.triples = self.coords.compress(self.inside, axis=1)
@@ -83,7 +87,7 @@ class HeldOut:
     def ranks(self, family: Family, facts: np.ndarray, axes: Sequence[int]) -> np.ndarray:
         """Ranks by [filtered or raw, axis, fact]. One with an unknown label is a blind guess."""
         ranks = np.full((2, len(axes), self.inside.size), self.blind_rank)
-        for i, axis in enumerate(axes):
+        for i, axis in enumerate(axes if self.inside.size else ()):
             ranks[:, i, self.inside] = rank_answers(family, axis, self.triples, facts)
         return ranks
 
@@ -97,7 +101,7 @@ class HeldValues:
     def __init__(self, data: Any, entities: pd.Index, relations: pd.Index, name: str) -> None:
         self.graph = graph = held_graph(data, name)
         if not len(graph):
-            raise ValueError(f"{name} has no triple.")
+            raise ValueError(f"{name} has no triple to predict.")
         coords, self.inside = _match(graph, graph.coords, entities, relations, name)
         self.triples = coords.compress(self.inside, axis=1)
 
@@ -106,6 +110,16 @@ class HeldValues:
         guesses = np.full(len(self.graph), blind)
         guesses[self.inside] = family.score(self.triples).astype(np.float64) * scale
         return guesses
+
+
+def validation(data: Any, graph: KnowledgeGraph, solver: Solver) -> HeldOut | HeldValues:
+    """What a fit to this graph watches: the held-out values if it can predict them, else ranks."""
+    held = HeldValues(data, graph.entities, graph.relations, "valid")
+    if among(held.triples, graph.coords).all():
+        warnings.warn("valid is not held out: all of it is in the training data.", stacklevel=4)
+    if solver.predicts(graph.values, hidden=bool(among(held.triples, graph.unknown).all())):
+        return held
+    return HeldOut(held.graph, graph.entities, graph.relations, "valid")
 
 
 def held_graph(data: Any, name: str) -> KnowledgeGraph:
@@ -130,7 +144,7 @@ def _match(
 ) -> tuple[np.ndarray, np.ndarray]:
     coords = inputs.matched(graph, given, entities, relations)
     inside = coords.min(axis=0) >= 0
-    if not inside.any():
+    if inside.size and not inside.any():
         problem = inputs.first_stranger(graph, given, entities, relations)
         raise ValueError(f"Every triple in {name} has a label unknown to the model. {problem}")
     return coords, inside

@@ -172,8 +172,10 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 
 
 def _solver_to_json(solver: Any) -> dict[str, Any]:
-    """Without the start, which is an input to the fit and as large as the model."""
-    settings = {f.name: getattr(solver, f.name) for f in fields(solver) if f.name != "init"}
+    """Without a given start, which is an input to the fit and as large as the model."""
+    settings = {f.name: getattr(solver, f.name) for f in fields(solver)}
+    if not isinstance(solver.init, str):
+        del settings["init"]
     return {"name": type(solver).__name__, "settings": settings}
 
 

@@ -15,6 +15,7 @@ from tensorkg.checks import require_finite_fit
 from tensorkg.engines.base import Array, Cells, Engine
 from tensorkg.graph import splitting
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
+from tensorkg.models.attributes import AttributeTable
 from tensorkg.models.questions import HeldOut, HeldValues
 from tensorkg.scoring.families import Family
 from tensorkg.solvers.settings import Profile, Solver
@@ -38,7 +39,7 @@ class Problem:
     rng: np.random.Generator
     held: HeldOut | HeldValues | None
     title: str
-    attributes: Cells | None = None
+    attributes: AttributeTable | None
     began: float = field(default_factory=perf_counter)
 
     @property
@@ -51,8 +52,8 @@ class Problem:
 
     @property
     def unit(self) -> float:
-        """A factor of the solver's, times this, is the user's. Attributes take its square."""
-        return self.scale ** self.profile.powers[next(iter(self.profile.powers))]
+        """A solver's factor, times this, is the one in `factors_`. All of those share a power."""
+        return self.scale ** min(self.profile.powers.values())
 
 
 class Outcome(NamedTuple):
@@ -87,7 +88,7 @@ def train(
                 best, lowest = number, loss
                 kept = sweep._replace(factors=[1 * f for f in sweep.factors])
         bar.update()
-        if has_converged(engine, objectives, sweep, solver.tol):
+        if has_converged(engine, objectives, sweep, solver.tol, solver.settling_sweeps):
             stop_reason = "converged"
             break
         if held is not None and solver.tol > 0 and number - best >= _PATIENCE:

@@ -87,6 +87,42 @@ class Cores:
         return self.engine.apply_cores(given, self.cores, coords[RELATION], transpose=axis == HEAD)
 
 
+@dataclass(frozen=True)
+class ScaledCore:
+    """Scores a_hᵀ D_r R D_r a_t: ASALSAN. Only the cores that are asked about are formed."""
+
+    engine: Engine
+    entities: Array
+    core: Array
+    diagonals: Array
+
+    def score(self, coords: np.ndarray) -> np.ndarray:
+        family, coords = self._narrowed(coords)
+        return family.score(coords)
+
+    def candidates(self, axis: int) -> list[Array]:
+        return self._cores(self.diagonals[: None if axis == RELATION else 0]).candidates(axis)
+
+    def queries(self, axis: int, coords: np.ndarray) -> Array:
+        family, coords = self._narrowed(coords)
+        return family.queries(axis, coords)
+
+    def _narrowed(self, coords: np.ndarray) -> tuple[Cores, np.ndarray]:
+        used, relations = np.unique(coords[RELATION], return_inverse=True)
+        coords = np.array([coords[HEAD], coords[TAIL], relations], np.int32)
+        return self._cores(self.diagonals[used]), coords
+
+    def _cores(self, diagonals: Array) -> Cores:
+        cores = outer(diagonals)
+        cores *= self.core
+        return Cores(self.engine, self.entities, cores)
+
+
+def outer(d: Array) -> Array:
+    """Each row's outer product with itself, so that D_k R D_k is `outer(d) * R`."""
+    return d[:, :, None] * d[:, None, :]
+
+
 def all_scores(family: Family, axis: int, coords: np.ndarray) -> np.ndarray:
     """A row per triple, with the score of every label in place of the one on this axis."""
     engine, queries, parts = family.engine, family.queries(axis, coords), family.candidates(axis)

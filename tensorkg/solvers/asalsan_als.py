@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorkg.engines.base import Array, Engine
+from tensorkg.scoring.families import outer
 from tensorkg.solvers.algebra import gram, ratio, reciprocal, stretch
 from tensorkg.solvers.cores import CoreFit, core_shares, measure_cores
 from tensorkg.solvers.quadratic import Quadratics, lower, two_sided
@@ -17,11 +18,6 @@ from tensorkg.solvers.sweeps import Options
 
 _CORE_STEPS, _NEWTON_CG_STEPS = 4, 6
 _LENGTHS = np.array([0, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 1, 1.3, 1.7])
-
-
-def outer(d: Array) -> Array:
-    """Each row's outer product with itself, so that D_k R D_k is `outer(d) * R`."""
-    return d[:, :, None] * d[:, None, :]
 
 
 @dataclass(frozen=True)

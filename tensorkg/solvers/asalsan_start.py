@@ -15,7 +15,7 @@ from itertools import islice
 import numpy as np
 
 from tensorkg.engines.base import Array, Cells, Engine
-from tensorkg.solvers.asalsan_als import outer
+from tensorkg.scoring.families import outer
 from tensorkg.solvers.entity_step import alternate
 from tensorkg.solvers.rescal_als import RescalCores
 from tensorkg.solvers.sweeps import Options

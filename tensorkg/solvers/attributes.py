@@ -7,8 +7,10 @@ import numpy as np
 
 from tensorkg.engines.base import Array, Cells, Engine, Solve
 from tensorkg.graph.coords import HEAD, TAIL
-from tensorkg.solvers.algebra import least_squares
+from tensorkg.solvers.algebra import gram, least_squares
 from tensorkg.solvers.imputing import Imputer, Measured
+
+_FILLING_STEPS = 50
 
 
 class AttributeFit(NamedTuple):
@@ -31,6 +33,15 @@ class Attributes:
         keep = Solve([self._engine.backend.diag(self._ones[0])], negligible=0)
         return self._tensor.solve(HEAD, [self._product, z, self._ones], keep).factor
 
+    def fill_in(self, entities: Array, reg: float, nonnegative: bool) -> None:
+        """Impute the unknown cells from fitted entities, which zeros there would lead astray."""
+        g, fit = gram(self._engine, entities), None
+        for _ in range(_FILLING_STEPS):
+            fit = self.fit(entities, g, fit, reg, nonnegative)
+            if not fit.measured.guesses.size:
+                break
+            self.imputer.impute(fit.measured.guesses)
+
     def fit(
         self, entities: Array, g: Array, start: AttributeFit | None, reg: float, nonnegative: bool
     ) -> AttributeFit:
@@ -38,7 +49,7 @@ class Attributes:
         z = engine.empty((self._tensor.shape[TAIL], len(g)))
         z[:] = 0 if start is None else start.factor
         rule = least_squares(engine, g, reg, nonnegative)
-        z, gram, inner = self._tensor.solve(TAIL, [entities, z, self._ones], rule)
+        z, own, inner = self._tensor.solve(TAIL, [entities, z, self._ones], rule)
         score = partial(engine.score_products, [entities, z, self._ones])
-        model = float(engine.backend.sum(g * gram))
-        return AttributeFit(z, gram, self.imputer.measure(inner, model, score))
+        model = float(engine.backend.sum(g * own))
+        return AttributeFit(z, own, self.imputer.measure(inner, model, score))

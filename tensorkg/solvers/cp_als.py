@@ -26,7 +26,7 @@ def cp_als(
     A `fresh` start has not been fitted to anything, and may have more columns than the rank.
     A sweep costs O(triples · rank + (n + m) · rank²).
     """
-    tensor = engine.tensor(cells, rank)
+    tensor = engine.tensor(cells, start[HEAD].shape[1])
     grams = [gram(engine, factor) for factor in start]
     fit = _Fit(engine, tensor, Imputer(tensor, cells.unknown), list(start), grams)
     if fresh:

@@ -48,6 +48,8 @@ def alternate(
 
     fit = fitting(options)
     trial = fitting(options.for_warm_up()) if fresh else fit
+    if side and not fresh:
+        side.fill_in(entities, options.reg[-1], options.nonnegative)
     state = trial.begin(entities, given)
     for _ in range(_EASING_SWEEPS if fresh and options.nonnegative else 0):
         state = trial.ease(state)

@@ -43,7 +43,7 @@ class Solver(BaseEstimator, ABC):
     max_iter: Any
     tol: Any
     init: Any
-    nonnegative = False
+    nonnegative = closed_world = False
 
     def __sklearn_clone__(self) -> Self:
         return copy(self)  # the usual clone would unfit a model that was given as `init`
@@ -56,6 +56,18 @@ class Solver(BaseEstimator, ABC):
     def stated_only(self) -> bool:
         """Whether only the stated cells are fitted. Scores then predict values, not links."""
         return False
+
+    def predicts(self, values: np.ndarray, hidden: bool) -> bool:
+        """Whether a fit to these values can be judged by those of triples that it was not given.
+
+        `hidden` says that their cells are unknown to it, and not merely missing.
+        """
+        return bool(np.ptp(values) > 0) and (self.stated_only or (hidden and self.closed_world))
+
+    @property
+    def settling_sweeps(self) -> int:
+        """Over how many sweeps the objective must change little, for the fit to stop."""
+        return 1
 
     @property
     def wants_trial(self) -> bool:
@@ -95,6 +107,11 @@ class ALS(Solver):
     init: Any = "auto"
     nonnegative: bool = False
     accelerate: bool = True
+    closed_world = True
+
+    @property
+    def settling_sweeps(self) -> int:
+        return 3 if self.accelerate else 1  # momentum can stall for a sweep as it turns
 
     def resolve(self, profile: Profile) -> Self:
         reg: Any = self.reg
@@ -108,7 +125,9 @@ class ALS(Solver):
             reg = tuple(non_negative("reg", each) for each in reg)
         else:
             reg = non_negative("reg", reg)
-        flags: Any = {name: flag(name, getattr(self, name)) for name in Options._fields[1:]}
+        flags: Any = {
+            name: flag(name, getattr(self, name)) for name in ("nonnegative", "accelerate")
+        }
         return replace(self, reg=reg, **flags, **self._common(self.max_iter))
 
     def options(self, profile: Profile) -> Options:

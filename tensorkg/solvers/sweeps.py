@@ -71,15 +71,17 @@ def noise(engine: Engine, sweep: Sweep) -> float:
     return 20 * float(np.finfo(engine.dtype).eps) * abs(sweep.gain)
 
 
-def has_converged(engine: Engine, earlier: Sequence[float], sweep: Sweep, tol: float) -> bool:
-    """Whether the change since the `earlier` objectives is small beside what is left and gained.
+def has_converged(
+    engine: Engine, earlier: Sequence[float], sweep: Sweep, tol: float, span: int
+) -> bool:
+    """Whether the change over `span` sweeps is small beside what is left and what is gained.
 
     A low rank accounts for little of a large graph. Beside the objective alone, the first
     sweeps of such a fit would already look like no change. Where rounding would hide a change
-    of that size, it is measured over several sweeps.
+    of that size, it is measured over more sweeps.
     """
     allowed, hidden = tol * min(sweep.objective, abs(sweep.gain)), noise(engine, sweep)
-    span = 1
+    allowed /= span
     while span * allowed < hidden < sweep.objective and span < _LONGEST_SPAN:
         span += 1
     if not tol or len(earlier) < span:

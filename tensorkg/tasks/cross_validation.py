@@ -48,7 +48,7 @@ def cross_validate_cells(
             graphs where a pair has exactly one.
         grid: Settings to choose among, as in `GridSearchCV`. Each fold chooses on its own
             training cells, so the figures stay honest. The table shows the choices.
-        attributes: As in `RESCAL.fit`.
+        attributes: As in `fit`.
         random_state: By default the model's.
 
     >>> import tensorkg as tk
@@ -62,9 +62,8 @@ def cross_validate_cells(
     choices = list(ParameterGrid(grid or {}))
     if len(choices) > 1 and count < 3:
         raise ValueError("To choose from grid= takes at least 3 folds.")
-    extras = {} if attributes is None else {"attributes": attributes}
     cells = _deal(graph, count, rng)
-    judge = _Judge(model, graph, cells, hide, flag("normalize", normalize), extras, rng)
+    judge = _Judge(model, graph, cells, hide, flag("normalize", normalize), attributes, rng)
     rows = []
     for fold in progress_bar(range(count), "Cross-validation", "fold", model.verbose):
         best = choices[0]
@@ -105,7 +104,7 @@ class _Judge:
     folds: np.ndarray
     hide: bool
     normalize: bool
-    extras: dict[str, Any]
+    attributes: Any
     rng: np.random.Generator
 
     def __call__(self, settings: dict[str, Any], fold: int, *unseen: int) -> dict[str, float]:
@@ -115,7 +114,7 @@ class _Judge:
         train = replace(graph.subset(~np.isin(own, left_out)), unknown=graph.unknown)
         if self.hide:
             train = train.hiding(np.array(np.nonzero(np.isin(self.folds, left_out)), np.int32))
-        fitted = variant(self.model, self.rng, **settings).fit(train, **self.extras)
+        fitted = variant(self.model, self.rng, **settings).fit(train, attributes=self.attributes)
         held = self.folds == fold
         facts = np.ravel_multi_index(
             graph.coords[:, (own == fold) & (graph.values > 0)], held.shape

@@ -1,5 +1,6 @@
 """How well a model ranks held-out facts and predicts their values, and whether to believe it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from tensorkg.checks import one_of, require_finite_model, whole_number
 from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, among
 from tensorkg.graph.knowledge_graph import label_frame
 from tensorkg.models.base import Model
-from tensorkg.models.questions import HeldOut, HeldValues, held_graph, of_relations
+from tensorkg.models.questions import HeldOut, held_graph, of_relations
 from tensorkg.scoring.popularity import popularity_ranks
 from tensorkg.tasks.residuals import FIGURES, Residuals
 
@@ -47,16 +48,14 @@ def evaluate(
     with model.scoring() as family:
         require_finite_model(*model.factors_)
         graph = held_graph(test, "test")
+        valued = bool((graph.values != 1).any())
         graph = graph if relations is None else of_relations(graph, relations, model.relations_)
-        held = HeldOut(graph, model.entities_, model.relations_, "test")
+        optional = valued and model.mean_value_ != 1  # there are then errors to report
+        held = HeldOut(graph, model.entities_, model.relations_, "test", optional)
         facts = model.known_facts(known)
         filtered, raw = held.ranks(family, facts, axes)
         training = facts if model.facts_ is None else model.facts_
-        errors = None
-        if model.mean_value_ != 1 or (graph.values != 1).any():
-            stated = HeldValues(graph, model.entities_, model.relations_, "test")
-            guesses = stated.guesses(family, model.mean_value_)
-            errors = Residuals(stated, guesses, model.mean_value_, training)
+        errors = Residuals.of(model, family, graph, training) if valued else None
     n = len(model.entities_)
     return Evaluation(filtered, Ranks(raw), errors, axes, held, training, facts, n)
 
@@ -70,20 +69,20 @@ class Ranks:
     @property
     def mrr(self) -> float:
         """The mean reciprocal rank. 1 is perfect."""
-        return float(np.mean(1 / self.ranks))
+        return _mean(1 / self.ranks)
 
     @property
     def mr(self) -> float:
         """The mean rank."""
-        return float(np.mean(self.ranks))
+        return _mean(self.ranks)
 
     def hits_at(self, k: int) -> float:
         """The share of ranks that are k or better."""
-        return float(np.mean(self.ranks <= whole_number("k", k)))
+        return _mean(self.ranks <= whole_number("k", k))
 
     def to_dict(self) -> dict[str, Any]:
         hits = {f"hits_at_{k}": self.hits_at(k) for k in _HITS}
-        return {"mrr": self.mrr, "mr": self.mr, **hits}
+        return _without_nan({"mrr": self.mrr, "mr": self.mr, **hits})
 
     def __repr__(self) -> str:
         hits = ", ".join(f"Hits@{k} {self.hits_at(k):.3f}" for k in _HITS)
@@ -94,7 +93,8 @@ class Ranks:
 class Evaluation(Ranks):
     """The filtered figures. `raw` has the same without filtering. Print it for a summary.
 
-    `mse`, `mae` and their constant guess's are None unless the test or the training has values.
+    `mse`, `mae` and their constant guess's are None unless the test triples have values. The
+    figures of ranks are NaN if none of those is positive.
     """
 
     raw: Ranks
@@ -156,7 +156,7 @@ class Evaluation(Ranks):
         """What ranking by how often a relation has each answer in training would score."""
         held = self._held
         ranks = np.full(self.ranks.shape, held.blind_rank)
-        for row, axis in zip(ranks, self._axes):
+        for row, axis in zip(ranks, self._axes if self.count else ()):
             row[held.inside] = popularity_ranks(
                 axis, held.triples, self._training, self._facts, self._entities
             )
@@ -165,9 +165,8 @@ class Evaluation(Ranks):
     @cached_property
     def linked_share(self) -> float:
         """The share of test facts whose two entities some training fact links, either way."""
-        return (
-            self._count_trained(lambda c: [c[:RELATION].min(0), c[:RELATION].max(0)]) / self.count
-        )
+        linked = self._count_trained(lambda c: [c[:RELATION].min(0), c[:RELATION].max(0)])
+        return linked / self.count if self.count else math.nan
 
     @cached_property
     def repeated(self) -> int:
@@ -186,10 +185,13 @@ class Evaluation(Ranks):
 
     def by_relation(self) -> pd.DataFrame:
         """The count and the filtered figures of each relation, indexed by its label."""
-        groups = pd.RangeIndex(self.count).groupby(self._held.given[RELATION])
-        rows = [{"count": len(i), **Ranks(self.ranks[:, i]).to_dict()} for i in groups.values()]
-        table = pd.DataFrame(rows, self._held.graph.relations[list(groups)].rename("relation"))
-        return table.assign(**self._errors.by_relation(list(groups))) if self._errors else table
+        graph, ranked = self._held.graph, self._held.given[RELATION]
+        groups = pd.RangeIndex(self.count).groupby(ranked)
+        ids = np.unique(graph.coords[RELATION] if self._errors else ranked)
+        parts = (self.ranks[:, groups.get(i, [])] for i in ids)
+        rows = [{"count": part.shape[1], **Ranks(part).to_dict()} for part in parts]
+        table = pd.DataFrame(rows, graph.relations[ids].rename("relation"))
+        return table.assign(**self._errors.by_relation(ids)) if self._errors else table
 
     def to_dict(self) -> dict[str, Any]:
         context = (
@@ -200,10 +202,15 @@ class Evaluation(Ranks):
             "popularity_mrr",
             "linked_share",
         )
-        more = {name: getattr(self, name) for name in context}
+        more = _without_nan({name: getattr(self, name) for name in context})
         return {**super().to_dict(), **more, **self._value_figures, "raw": self.raw.to_dict()}
 
     def __repr__(self) -> str:
+        rows = self._errors.summary(self._value_figures) if self._errors else {}
+        rows |= self._rank_summary() if self.count else {}
+        return "\n".join(f"{name:<16}{text}" for name, text in rows.items())
+
+    def _rank_summary(self) -> dict[str, str]:
         error = self.standard_error
         rows = {
             "MRR": f"{self.mrr:.4f}" + ("" if error is None else f" (standard error {error:.4f})"),
@@ -214,11 +221,15 @@ class Evaluation(Ranks):
             "Test triples": f"{self.count:,} ({self.unseen:,} with a label unseen in training)",
             "Already linked": f"{self.linked_share:.1%} of test pairs have a link in training",
         }
-        if self._errors:
-            rows["MSE"] = f"{self.mse:.4g} (a constant guess: {self.constant_mse:.4g})"
-            rows["MAE"] = f"{self.mae:.4g} (a constant guess: {self.constant_mae:.4g})"
         if self.repeated:
             rows["Not held out"] = f"{self.repeated:,} of the test triples are in training too"
-            if self.unrepeated_mse is not None:
-                rows["Not held out"] += f" (MSE without them {self.unrepeated_mse:.4g})"
-        return "\n".join(f"{name:<16}{text}" for name, text in rows.items())
+        return rows
+
+
+def _mean(numbers: np.ndarray) -> float:
+    return float(np.mean(numbers)) if numbers.size else math.nan
+
+
+def _without_nan(figures: dict[str, Any]) -> dict[str, Any]:
+    """JSON has null, but no NaN."""
+    return {name: None if pd.isna(figure) else figure for name, figure in figures.items()}

@@ -16,7 +16,6 @@ from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.progress import progress_bar
 from tensorkg.models.rescal import RESCAL
-from tensorkg.solvers.settings import ALS
 from tensorkg.tasks.evaluation import evaluate
 from tensorkg.tasks.refitting import task_generator, variant
 
@@ -40,13 +39,14 @@ def select_rank(
 
     - `relative_error`, on the training cells, after `ALS`;
     - `mrr` or `mse` on the sample, and the `standard_error` of its gap to the best rank's;
+    - `baseline`, which is that figure for a constant guess or for ranking by popularity;
     - `agreement` between the restarts, from 0 to 1, which is low where components are accidents;
     - `recommended`, for the lowest rank whose gap is within that standard error.
 
     Args:
         model: The model to copy for each fit. It need not be fitted, and its rank is ignored.
         metric: "mrr" or "mse". By default "mse" if the solver fits values and they vary.
-        attributes: As in `RESCAL.fit`.
+        attributes: As in `fit`.
         random_state: By default the model's.
 
     >>> import tensorkg as tk
@@ -61,14 +61,17 @@ def select_rank(
     ranks = sorted({whole_number("ranks", rank) for rank in several(ranks)})
     if not ranks:
         raise ValueError("ranks must hold at least one rank.")
-    metric = one_of("metric", _usual_metric(model, graph) if metric is None else metric, _METRICS)
-    train, sample = _hold_out(graph, metric, rng)
-    extras = {} if attributes is None else {"attributes": attributes}
+    inputs.value_scale(graph)  # refuses a graph with nothing to fit
+    if metric is None:
+        metric = "mse" if model.chosen_solver().predicts(graph.values, hidden=True) else "mrr"
+    train, sample = _hold_out(graph, one_of("metric", metric, _METRICS), rng)
     rows, losses = [], []
     for rank in progress_bar(ranks, "Selecting the rank", "rank", model.verbose):
-        # Singular vectors would give every restart the same start.
-        starts = [model.chosen_solver().init, *["random"] * (restarts - 1)]
-        fits = [variant(model, rng, rank=rank, solver__init=x).fit(train, **extras) for x in starts]
+        first = variant(model, rng, rank=rank).fit(train, attributes=attributes)
+        # The others repeat its choices, but singular vectors would give them the same start.
+        settings = {"rank": rank, "solver": first.solver_, "solver__init": "random"}
+        others = (variant(model, rng, **settings) for _ in range(restarts - 1))
+        fits = [first, *(other.fit(train, attributes=attributes) for other in others)]
         best = min(fits, key=lambda fit: fit.history_["objective"].iloc[-1])
         losses.append(_METRICS[metric](best, sample))
         pairs = [_agreement(*pair) for pair in combinations(fits, 2)]
@@ -81,21 +84,18 @@ def select_rank(
     slack = _NEGLIGIBLE * (np.var(sample.values) if metric == "mse" else 1)
     table.insert(2, metric, abs(means))
     table.insert(3, "standard_error", errors)
+    if metric == "mse":
+        table.insert(4, "baseline", np.mean((sample.values - best.mean_value_) ** 2))
+    else:
+        table.insert(4, "baseline", evaluate(best, sample).popularity_mrr)
     chosen = np.argmax(gaps.mean(axis=1) <= errors + slack)
     return table.assign(rank=ranks, recommended=table.index == chosen)
-
-
-def _usual_metric(model: Model, graph: KnowledgeGraph) -> str:
-    solver = model.chosen_solver()
-    fits_values = isinstance(solver, ALS) or solver.stated_only
-    return "mse" if fits_values and len(graph) and np.ptp(graph.values) > 0 else "mrr"
 
 
 def _hold_out(
     graph: KnowledgeGraph, metric: str, rng: np.random.Generator
 ) -> tuple[KnowledgeGraph, KnowledgeGraph]:
     """A link to find must look like any other missing one. A value to predict must not look 0."""
-    inputs.value_scale(graph)
     size = int(np.clip(_SHARE * len(graph), 2, _MOST_HELD))
     train, sample, _ = graph.split(size, 0, random_state=rng)
     if metric == "mrr" and sample.facts.shape[1] < 2:
