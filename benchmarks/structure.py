@@ -113,7 +113,7 @@ def nonnegative():
     table("Non-negative CP, float64", "Graph", "Rank", *columns, "Seeds that reach it", "Our error")
     for name in ("enron", "umls"):
         x = np.dstack([matrix.toarray() for matrix in data(name).train.to_slices()])
-        for rank in (10, 20, 40):
+        for rank in (5, 8, 10, 12, 20, 40):
 
             def peer(x=x, rank=rank):
                 with warnings.catch_warnings(action="ignore"):
@@ -124,7 +124,11 @@ def nonnegative():
             fits = [long_fit(tk.CP, name, rank, seed, **settings) for seed in range(9)]
             times = [seconds_to(objective_of(error, name), fit, name) for fit in fits]
             theirs, ours = median_seconds(peer, 3), median(times)
-            figures = ms(theirs), ms(ours), at_least(theirs / ours, 10)
+            figures = (
+                ms(theirs),
+                ms(ours) if ours < math.inf else "never",
+                at_least(theirs / ours, 10),
+            )
             final = median(fit.relative_error_ for fit in fits)
             row(
                 name,

@@ -1,10 +1,8 @@
 """CP by alternating least squares."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 from tensorkg.engines.base import Array, Cells, Engine, Tensor
 from tensorkg.graph.coords import HEAD, OTHER_AXES, TAIL
@@ -14,7 +12,7 @@ from tensorkg.solvers.cp_starts import most_missed, spread
 from tensorkg.solvers.imputing import Imputer
 from tensorkg.solvers.sweeps import Options, Sweep, closed_world_sweep, warmed_up
 
-_SWEEPS_WITH_ALL, _OPENING_SWEEPS = 2, 4
+_PRUNING_SWEEPS, _SPREADING_SWEEPS = 3, 4
 _WORTH_BALANCING = 0.05  # of what the last sweep gained
 
 
@@ -75,10 +73,10 @@ class _Fit:
         """A few sweeps that give each component a part of the tensor of its own."""
         engine, factors, grams = self.engine, self.factors, self.grams
         spare = factors[HEAD].shape[1] - rank
-        deque(islice(sweeps, _SWEEPS_WITH_ALL if spare else 0), maxlen=0)
-        for left, _ in zip(reversed(range(_OPENING_SWEEPS)), sweeps):
+        count = _PRUNING_SWEEPS if spare else _SPREADING_SWEEPS
+        for left, _ in zip(reversed(range(count)), sweeps):
             if spare:
-                kept = most_missed(engine, grams, rank + spare * left // _OPENING_SWEEPS)
+                kept = most_missed(engine, grams, rank + spare * left // count)
                 factors[:] = [engine.array(factor[:, kept]) for factor in factors]
                 grams[:] = [g[kept][:, kept] for g in grams]
             else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorkg.engines.cpu.compiling import kernel
 
-_WORTH_ANOTHER_PASS = 0.001  # of what the row has gained so far
+_WORTH_ANOTHER_PASS = 0.005  # of what the row has gained so far
 
 
 @kernel
