@@ -124,11 +124,10 @@ def nonnegative():
             fits = [long_fit(tk.CP, name, rank, seed, **settings) for seed in range(9)]
             times = [seconds_to(objective_of(error, name), fit, name) for fit in fits]
             theirs, ours = median_seconds(peer, 3), median(times)
-            figures = (
-                ms(theirs),
-                ms(ours) if ours < math.inf else "never",
-                at_least(theirs / ours, 10),
+            faster = (
+                at_least(theirs / ours, 10) if ours < math.inf else verdict("None", "10×", False)
             )
+            figures = ms(theirs), ms(ours) if ours < math.inf else "never", faster
             final = median(fit.relative_error_ for fit in fits)
             row(
                 name,

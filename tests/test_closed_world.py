@@ -183,3 +183,13 @@ def test_valid_cells_that_are_unknown_to_the_fit_are_judged_by_their_values():
     model = tk.CP(3, random_state=0).fit(train.with_unknown(valid), valid)
     assert model.history_["valid_mse"].min() < 1e-4 * valid.values.var()
     assert "valid_mrr" in model.fit(train, valid).history_
+
+
+@every_model
+@free_or_not
+@pytest.mark.parametrize("reg", [None, 0])
+def test_a_fitted_model_starts_where_it_ended(model, nonnegative, reg):
+    graph = dense.random_graph(0, 300, 8, 2500, hubs=True)
+    old = fit(model, graph, 20, reg=reg, nonnegative=nonnegative)
+    new = fit(model, graph, 20, reg=reg, nonnegative=nonnegative, init=old, max_iter=1)
+    assert new.history_["objective"].item() < 1.002 * old.history_["objective"].iloc[-1]

@@ -97,13 +97,10 @@ def fit(
     if taken and output.suffix != ".tkg" and not is_model_file(output):
         raise ValueError(f"{output} exists and is not a model file. Choose another --output.")
     weigh = sample_weight and inputs.reading_triples(read, sample_weight)
-    graph, table = (
-        _read_graph(read, files, symmetric, unknown),
-        inputs.read_attributes(read, attributes),
-    )
-    weights = (
-        _read_graph(weigh, files, symmetric, None).hiding(graph.unknown).values if weigh else None
-    )
+    graph, weights = _read_graph(read, files, symmetric, unknown), None
+    if weigh:
+        weights = _read_graph(weigh, files, symmetric, None).hiding(graph.unknown).values
+    table = inputs.read_attributes(read, attributes)
     held, began = read([valid]) if valid else None, perf_counter()
     if rank is None:
         rank = getattr(estimator.chosen_solver().init, "rank", estimator.rank)
@@ -132,10 +129,8 @@ def select_rank(
     as_json: Json = False,
 ) -> None:
     """Compare ranks by fit, held-out quality and agreement, and recommend one."""
-    graph, table = (
-        _read_graph(read, files, symmetric, unknown),
-        inputs.read_attributes(read, attributes),
-    )
+    graph = _read_graph(read, files, symmetric, unknown)
+    table = inputs.read_attributes(read, attributes)
     found = tk.select_rank(
         estimator, graph, _values(ranks), restarts, metric=metric, attributes=table
     )

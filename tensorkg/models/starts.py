@@ -104,27 +104,29 @@ def _from_model(old: "Model", model: "Model", problem: Problem, least: int) -> l
         raise ValueError("The model given as init knows none of this graph's entities.")
     labels = {"n": (old.entities_, graph.entities), "m": (old.relations_, graph.relations)}
     labels["r"] = (pd.RangeIndex(problem.rank),) * 2
+    sizes = abs(factors[0]).max(axis=0)
+    # Only a product's columns are kept on one scale, so that a small one is a faded one.
+    faded = sizes <= (_FADED * sizes.max() if model.axes.count("nr") > 1 else 0)
     return [
-        _carried_over(problem, factor, *labels[axes[0]])
+        _carried_over(problem, factor, find(*labels[axes[0]]), faded)
         for factor, axes in zip(factors[:least], model.axes)
     ]
 
 
 def _carried_over(
-    problem: Problem, old: np.ndarray, old_labels: pd.Index, labels: pd.Index
+    problem: Problem, old: np.ndarray, rows: np.ndarray, faded: np.ndarray
 ) -> np.ndarray:
-    """An earlier factor's rows, matched by label.
+    """These rows of an earlier factor, with small random draws for a new one (−1).
 
-    New rows get small random draws. So do rows of zeros and faded columns, which would not move.
+    Faded components get draws too, and so do rows of zeros, unless the fit is non-negative and
+    has many. Otherwise they might never move.
     """
-    rows = find(old_labels, labels)
-    factor = old[rows].astype(problem.engine.dtype, copy=False)
-    factor[rows < 0] = 0
-    largest = abs(factor).reshape(-1, problem.rank).max(axis=0)
-    empty = ~factor.any(axis=tuple(range(1, factor.ndim)), keepdims=True)
-    fresh = np.broadcast_to(empty | (largest <= _FADED * largest.max()), factor.shape)
+    factor, nonnegative = old[rows].astype(problem.engine.dtype), problem.solver.nonnegative
+    empty = (rows < 0) | (~factor.reshape(len(rows), -1).any(axis=1) & (not nonnegative))
+    fresh = np.zeros(factor.shape, bool)
+    fresh[empty] = fresh[..., faded] = True
     live = factor[~fresh & (factor != 0)]
     size = np.sqrt(np.mean(np.square(live), dtype=np.float64)) if live.size else problem.unit
     draws = _FRESH * size * problem.rng.standard_normal(fresh.sum())
-    factor[fresh] = abs(draws) if problem.solver.nonnegative else draws
+    factor[fresh] = abs(draws) if nonnegative else draws
     return factor

@@ -9,6 +9,7 @@ from tensorkg.graph.coords import HEAD, RELATION, TAIL, pack
 from tensorkg.solvers.algebra import gram, reciprocal, scale_columns, spectrum, stretch
 
 _SPARE_VECTORS = 10
+_LAYOUT_NUMBERS = 30  # per cell
 _PASSES, _NEGLIGIBLE = 4, 1e-12
 
 
@@ -43,7 +44,7 @@ def leading_vectors(
 
 def spectral_numbers(n: int, cells: int, rank: int) -> int:
     """At most how many numbers `leading_vectors` holds."""
-    return (3 * n + cells) * (rank + _SPARE_VECTORS) if rank else 0
+    return (3 * n + cells) * (rank + _SPARE_VECTORS) + _LAYOUT_NUMBERS * cells if rank else 0
 
 
 def matched_to_heads(
