@@ -218,7 +218,7 @@ class _Table:
         """Numbers after the triple may be its value, or a year. Only the user knows."""
         for i in range(max(positions) + 1, len(names)):
             truths = {field.casefold() for field in self.columns[i][:_SAMPLE_LINES]}
-            if truths and truths <= {"true", "false", "yes", "no"}:
+            if truths and truths <= _TRUTHS.keys():
                 raise ValueError(
                     f"the column {names[i]!r} may say which rows are true. Write it as 1 and 0 "
                     'under the name "value", or leave it out with columns=.'

@@ -181,13 +181,12 @@ class KnowledgeGraph:
         >>> graph.with_unknown([("Ada", "knows", "Cy"), ("Bo", "knows", "Cy")])
         <KnowledgeGraph: 1 triples, 3 entities, 1 relations, 2 unknown cells>
         """
-        heads, links, tails, _ = as_rows(rows.to_frame() if isinstance(rows, type(self)) else rows)
-        ends = [locate(self.entities, labels, "entity") for labels in (heads, tails)]
-        return self.hiding(np.array([*ends, locate(self.relations, links, "relation")], np.int32))
+        rows = rows.to_frame() if isinstance(rows, KnowledgeGraph) else rows
+        return self.hiding(row_coords(rows, self.entities, self.relations))
 
     def hiding(self, coords: np.ndarray) -> Self:
         """`with_unknown`, for positions. In a symmetric relation both directions are hidden."""
-        mirrored = np.isin(coords[RELATION], locate(self.relations, self.symmetric, "relation"))
+        mirrored = self.has_relation(self.symmetric, coords)
         hidden = np.hstack([self.unknown, coords, reverse(coords[:, mirrored])])
         hidden = hidden.take(group(hidden)[1], axis=1)
         return replace(self.subset(~among(self.coords, hidden)), unknown=hidden)
@@ -220,10 +219,10 @@ class KnowledgeGraph:
         coords = self.coords.compress(which, axis=1)
         return replace(self, coords=coords, values=self.values[which], unknown=no_coords())
 
-    def has_relation(self, relations: Labels) -> np.ndarray:
-        """Which triples have one of these relations."""
+    def has_relation(self, relations: Labels, coords: np.ndarray | None = None) -> np.ndarray:
+        """Which of the graph's triples, or of these coords, have one of these relations."""
         wanted = locate(self.relations, several(relations), "relation")
-        return np.isin(self.coords[RELATION], wanted)
+        return np.isin((self.coords if coords is None else coords)[RELATION], wanted)
 
     def _tidy(self, symmetric: Labels, duplicates: str) -> Self:
         """Mirror the symmetric relations, and keep each triple once, where it first stood."""
@@ -270,6 +269,13 @@ def label_frame(entities: pd.Index, relations: pd.Index, coords: np.ndarray) -> 
             "tail": entities.take(coords[TAIL]),
         }
     )
+
+
+def row_coords(rows: Any, entities: pd.Index, relations: pd.Index) -> np.ndarray:
+    """Rows of labels as positions, in their order. Every label must be known."""
+    heads, links, tails, _ = as_rows(rows)
+    ends = [locate(entities, labels, "entity") for labels in (heads, tails)]
+    return np.array([*ends, locate(relations, links, "relation")], np.int32)
 
 
 def _positions(

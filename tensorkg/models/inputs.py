@@ -8,9 +8,9 @@ import pandas as pd
 
 from tensorkg.engines.base import Cells
 from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, group, no_coords
-from tensorkg.graph.knowledge_graph import KnowledgeGraph
-from tensorkg.graph.labels import LabelTypeError, UnknownLabelError, find, locate, unknown_label
-from tensorkg.graph.rows import as_rows, numbers_per_row, require_same_order
+from tensorkg.graph.knowledge_graph import KnowledgeGraph, row_coords
+from tensorkg.graph.labels import LabelTypeError, UnknownLabelError, find, unknown_label
+from tensorkg.graph.rows import numbers_per_row, require_same_order
 
 
 def as_graph(data: Any) -> KnowledgeGraph:
@@ -56,10 +56,7 @@ def as_cells(data: Any, graph: KnowledgeGraph, scale: float, sample_weight: Any)
     )
     if sample_weight is None:
         return cells
-    if has_vocabulary(data):
-        triples = np.arange(len(graph))
-    else:
-        triples = group(positions(data, graph.entities, graph.relations))[0]
+    triples = np.arange(len(graph)) if has_vocabulary(data) else triple_of_each_row(data, graph)
     require_same_order(data, sample_weight, "sample_weight")
     weights = numbers_per_row(sample_weight, len(triples), "sample_weight")
     if (weights < 0).any() or not weights[graph.values[triples] != 0].any():
@@ -75,15 +72,12 @@ def positions(rows: Any, entities: pd.Index, relations: pd.Index) -> np.ndarray:
         if (coords >= 0).all():
             return coords
         rows = rows.to_frame()
-    heads, links, tails, _ = as_rows(rows)
-    return np.array(
-        [
-            locate(entities, heads, "entity"),
-            locate(entities, tails, "entity"),
-            locate(relations, links, "relation"),
-        ],
-        dtype=np.int32,
-    )
+    return row_coords(rows, entities, relations)
+
+
+def triple_of_each_row(rows: Any, graph: KnowledgeGraph) -> np.ndarray:
+    """Where each row stands in the graph that was made of them, which holds repeats once."""
+    return group(row_coords(rows, graph.entities, graph.relations))[0]
 
 
 def matched(

@@ -121,7 +121,8 @@ def _carried_over(
     Faded components get draws too, and so do rows of zeros, unless the fit is non-negative and
     has many. Otherwise they might never move.
     """
-    factor, nonnegative = old[rows].astype(problem.engine.dtype), problem.solver.nonnegative
+    factor = old[rows].astype(problem.engine.dtype, copy=False)
+    nonnegative = problem.solver.nonnegative
     empty = (rows < 0) | (~factor.reshape(len(rows), -1).any(axis=1) & (not nonnegative))
     fresh = np.zeros(factor.shape, bool)
     fresh[empty] = fresh[..., faded] = True

@@ -56,6 +56,9 @@ def save(model: "Model", path: FilePath, facts: bool) -> None:
         name: f.astype(factors[0].dtype, copy=False)
         for name, f in zip(model.layout._fields, factors)
     }
+    if (attributes := model.attributes_) is not None:
+        arrays["attributes"] = attributes.to_numpy(factors[0].dtype)
+    require_finite_model(*arrays.values())
     arrays["reflexive"] = model.reflexive_
     if facts and model.facts_ is not None:
         arrays["facts"] = model.facts_
@@ -76,10 +79,8 @@ def save(model: "Model", path: FilePath, facts: bool) -> None:
         "entities": [*map(_to_json, model.entities_.tolist())],
         "relations": [*map(_to_json, model.relations_.tolist())],
     }
-    if (attributes := model.attributes_) is not None:
-        arrays["attributes"] = attributes.to_numpy(factors[0].dtype)
+    if attributes is not None:
         header["attributes"] = [*map(_to_json, attributes.index.tolist())]
-    require_finite_model(*arrays.values())
     text = json.dumps(header, default=lambda number: number.tolist())
     # ZipInfo's fixed date keeps the time of day out of the file.
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorkg.engines.base import Array, Cells, Engine, Solve
 from tensorkg.graph.coords import HEAD, TAIL
-from tensorkg.solvers.algebra import gram, least_squares
+from tensorkg.solvers.algebra import gram, identity, least_squares
 from tensorkg.solvers.imputing import Imputer, Measured
 
 _FILLING_STEPS = 50
@@ -30,7 +30,7 @@ class Attributes:
 
     def times(self, z: Array) -> Array:
         """P Z, in an array that the next call reuses."""
-        keep = Solve([self._engine.backend.diag(self._ones[0])], negligible=0)
+        keep = Solve([identity(self._engine, self._ones[0])], negligible=0)
         return self._tensor.solve(HEAD, [self._product, z, self._ones], keep).factor
 
     def fill_in(self, entities: Array, reg: float, nonnegative: bool) -> None:

@@ -85,14 +85,14 @@ class Solver(BaseEstimator, ABC):
 
 @dataclass(repr=False, eq=False)
 class ALS(Solver):
-    """Closed-world least squares: every cell that is not a triple, or unknown, is fitted as 0.
+    """Closed-world least squares: a cell that is neither a triple nor unknown is fitted as 0.
 
     Minimizes ½‖X − model‖² + ½ reg · Σ ‖factor‖². Use it to study a tensor's structure.
     `WeightedALS` ranks missing links far better.
 
     Args:
         reg: The penalty: a number, or one per factor. By default, for values near 1, a hundredth
-            of the mean number of triples per entity, and at most 0.3.
+            of the mean number of triples per entity, at most 0.3, and less for a fuller tensor.
         max_iter: The most sweeps to run.
         tol: Stop at a relative change in the objective below this. 0 never stops early.
         init: "random", "spectral", factor arrays in the layout of `factors_`, or a fitted model.

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorkg.engines.base import Array, Cells, Engine, Hals, Solve
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, pack
-from tensorkg.solvers.algebra import gram, reciprocal, scale_columns, spectrum, stretch
+from tensorkg.solvers.algebra import gram, identity, reciprocal, scale_columns, spectrum, stretch
 
 _SPARE_VECTORS = 10
 _LAYOUT_NUMBERS = 30  # per cell
@@ -56,7 +56,7 @@ def matched_to_heads(
     """
     tl, tensor = engine.backend, engine.tensor(cells, factors[HEAD].shape[1])
     wanted = [tl.diag(gram(engine, factor)) for factor in factors]
-    eye = tl.diag(0 * wanted[HEAD] + 1)
+    eye = identity(engine, wanted[HEAD])
     rule = Hals(eye, 1, _NEGLIGIBLE) if nonnegative else Solve([eye], _NEGLIGIBLE)
     for axis in (TAIL, RELATION) * _PASSES:
         factors[axis], g, _ = tensor.solve(axis, factors, rule)

@@ -129,9 +129,9 @@ class Evaluation(Ranks):
         """The MSE without the test triples that are training facts too."""
         return self._value_figures["unrepeated_mse"]
 
-    @cached_property
+    @property
     def _value_figures(self) -> dict[str, float | None]:
-        return self._errors.figures() if self._errors else dict.fromkeys(FIGURES)
+        return self._errors.figures if self._errors else dict.fromkeys(FIGURES)
 
     @property
     def count(self) -> int:
@@ -206,7 +206,7 @@ class Evaluation(Ranks):
         return {**super().to_dict(), **more, **self._value_figures, "raw": self.raw.to_dict()}
 
     def __repr__(self) -> str:
-        rows = self._errors.summary(self._value_figures) if self._errors else {}
+        rows = self._errors.summary() if self._errors else {}
         rows |= self._rank_summary() if self.count else {}
         return "\n".join(f"{name:<16}{text}" for name, text in rows.items())
 

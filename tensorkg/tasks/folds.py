@@ -8,9 +8,8 @@ from sklearn.model_selection import BaseCrossValidator
 
 from tensorkg.checks import Seed, generator, one_of, whole_number
 from tensorkg.graph import splitting
-from tensorkg.graph.coords import RELATION, group
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, Labels
-from tensorkg.graph.labels import locate, several
+from tensorkg.graph.labels import several
 from tensorkg.graph.rows import as_rows
 from tensorkg.models import inputs
 
@@ -53,9 +52,8 @@ class TripleKFold(BaseCrossValidator):
             raise TypeError("scikit-learn splits rows of triples. Give it graph.to_frame().")
         rows = list(X) if isinstance(X, Iterator) else X
         graph = KnowledgeGraph.from_triples(rows, np.ones(len(as_rows(rows).heads)))
-        triples = group(inputs.positions(rows, graph.entities, graph.relations))[0]
-        both_ways = locate(graph.relations, self.symmetric, "relation")
-        units = splitting.units(graph.coords, np.isin(graph.coords[RELATION], both_ways), self.by)
+        triples = inputs.triple_of_each_row(rows, graph)
+        units = splitting.units(graph.coords, graph.has_relation(self.symmetric), self.by)
         rng = generator(self.random_state)
         folds = splitting.deal(graph.coords, units, self.n_splits, rng)[triples]
         if len(np.unique(folds[folds >= 0])) < self.n_splits:

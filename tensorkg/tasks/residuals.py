@@ -1,6 +1,7 @@
 """How far a model's scores are from the values of held-out triples."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,7 @@ class Residuals:
         held, mean = HeldValues(test, model.entities_, model.relations_, "test"), model.mean_value_
         return cls(held, held.guesses(family, mean), mean, training, model.solver_.stated_only)
 
+    @cached_property
     def figures(self) -> dict[str, float | None]:
         held, new = self.held, ~self.held.inside
         new[held.inside] = ~among(held.triples, self.training)
@@ -41,8 +43,8 @@ class Residuals:
         losses = {"mse": errors**2, "mae": abs(errors)}
         return {name: np.bincount(ids, x)[relations] / counts for name, x in losses.items()}
 
-    def summary(self, figures: dict[str, float | None]) -> dict[str, str]:
-        mse, mae, constant_mse, constant_mae, unrepeated = (figures[name] for name in FIGURES)
+    def summary(self) -> dict[str, str]:
+        mse, mae, constant_mse, constant_mae, unrepeated = self.figures.values()
         rows = {
             "MSE": f"{mse:.4g} (a constant guess: {constant_mse:.4g})",
             "MAE": f"{mae:.4g} (a constant guess: {constant_mae:.4g})",

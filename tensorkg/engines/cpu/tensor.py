@@ -80,7 +80,8 @@ class CpuTensor:
     @cached_property
     def _descents(self) -> list[RowDescent]:
         targets = (self._cells.weights * self._cells.values).astype(self._dtype)
-        (coords, answers), trusted = self._queries, self._cells.weights > 0
+        coords, answers = self._queries
+        untrusted = self._cells.coords.compress(self._cells.weights <= 0, axis=1)
 
         def descent(axis: int) -> RowDescent:
             asking = coords[axis][: 0 if axis == TAIL else None]
@@ -88,7 +89,8 @@ class CpuTensor:
             queries = SparseRows(pointers, (coords[_PARTNERS[axis][1]][order],), answers[order])
             cells = self._rows(axis, self._cells.weights)
             own_targets = targets[self._sorted[axis][1]]
-            degrees = 1 + np.bincount(self._cells.coords[axis], trusted, self.shape[axis])
+            left_out = np.bincount(untrusted[axis], minlength=self.shape[axis])
+            degrees = 1 + np.diff(cells.pointers) - left_out
             return RowDescent(cells, own_targets, queries, degrees, self._rank, self._threads)
 
         return self._threads.map(descent, range(3))
