@@ -17,6 +17,15 @@ if TYPE_CHECKING:
     from tensorkg.graph.labels import UnknownLabelError as UnknownLabelError
     from tensorkg.graph.reading import read as read
     from tensorkg.graph.reading import read_attributes as read_attributes
+    from tensorkg.graph.rules import Antisymmetric as Antisymmetric
+    from tensorkg.models.complex import ComplEx as ComplEx
+    from tensorkg.models.distmult import DistMult as DistMult
+    from tensorkg.graph.rules import Equivalent as Equivalent
+    from tensorkg.graph.rules import Inverse as Inverse
+    from tensorkg.solvers.settings import SGD as SGD
+    from tensorkg.graph.rules import Symmetric as Symmetric
+    from tensorkg.graph.reading import read_rules as read_rules
+    from tensorkg.tasks.rule_mining import suggest_rules as suggest_rules
     from tensorkg.loading import load as load
     from tensorkg.models.asalsan import ASALSAN as ASALSAN
     from tensorkg.models.cp import CP as CP
@@ -33,10 +42,17 @@ if TYPE_CHECKING:
 _HOMES = {
     "ALS": "solvers.settings",
     "ASALSAN": "models.asalsan",
+    "Antisymmetric": "graph.rules",
     "CP": "models.cp",
+    "ComplEx": "models.complex",
+    "DistMult": "models.distmult",
+    "Equivalent": "graph.rules",
+    "Inverse": "graph.rules",
     "KnowledgeGraph": "graph.knowledge_graph",
     "RESCAL": "models.rescal",
+    "SGD": "solvers.settings",
     "SimplE": "models.simple",
+    "Symmetric": "graph.rules",
     "TripleKFold": "tasks.folds",
     "UnknownLabelError": "graph.labels",
     "WeightedALS": "solvers.settings",
@@ -45,7 +61,9 @@ _HOMES = {
     "load": "loading",
     "read": "graph.reading",
     "read_attributes": "graph.reading",
+    "read_rules": "graph.reading",
     "select_rank": "tasks.rank_selection",
+    "suggest_rules": "tasks.rule_mining",
 }
 _MODULES = ["datasets"]
 __all__ = [*_HOMES, *_MODULES]

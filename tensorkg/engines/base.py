@@ -18,7 +18,7 @@ Array = Any
 
 Beyond tensorly's operations, solvers and scoring use only what NumPy's and torch's arrays
 share: operators (also in place, and on booleans), `len`, `abs`, `float`, `.T`, `.shape`,
-`.reshape`, and indexing and assignment by slices or by NumPy positions.
+`.reshape`, `.swapaxes`, and indexing and assignment by slices or by NumPy positions.
 """
 
 Queries = Callable[[slice], Array]
@@ -38,7 +38,9 @@ class Cells(NamedTuple):
     unknown: np.ndarray = no_coords()
 
     def where(self, kept: np.ndarray) -> "Cells":
-        coords = self.coords.compress(kept, axis=1)
+        """The cells that a mask keeps, or those at these positions."""
+        kept = np.flatnonzero(kept) if kept.dtype == bool else kept
+        coords = self.coords.take(kept, axis=1)
         return self._replace(coords=coords, values=self.values[kept], weights=self.weights[kept])
 
     def with_inverses(self) -> "Cells":
@@ -167,6 +169,77 @@ class Slices(Layout, Protocol):
         """
 
 
+class Term(NamedTuple):
+    """coefficient · ⟨head's row, tail's row, relation's row⟩, each from the block it names."""
+
+    coefficient: float
+    blocks: tuple[int, int, int]
+
+
+class Form(NamedTuple):
+    """How a row of entities and a row of relations, each made of blocks, give a score.
+
+    Attributes:
+        terms: The products to add up. With none, a relation's `rank` blocks are its core.
+        paired: Whether a row's two blocks are the real and imaginary parts of one vector.
+        parity: Per relation, 0, or the sign s that ties its row x to s · signs · x[mirror].
+    """
+
+    terms: Sequence[Term]
+    paired: bool
+    parity: np.ndarray
+    mirror: np.ndarray
+    signs: np.ndarray
+
+
+class Objective(NamedTuple):
+    """What gradient steps lower. `solvers.sgd` has the formulas.
+
+    Attributes:
+        weights: A row for each axis, with the weight of each triple's query for that axis.
+            The losses of corrupted triples, and the penalty, use the sum of the first two.
+        power: Of the entries in the penalty: 2 or 3.
+        unknown: The coords of the cells that are never rivals.
+    """
+
+    loss: str
+    triples: np.ndarray
+    weights: np.ndarray
+    reg: float
+    power: int
+    unknown: np.ndarray
+
+
+class Shared(NamedTuple):
+    """Rivals for all the answers in a batch: distinct rows, and what to add to their scores."""
+
+    rows: np.ndarray
+    offsets: np.ndarray
+
+
+class Corrupted(NamedTuple):
+    """A row of rivals for each triple of a batch: an entity, and the axis where it stands in."""
+
+    entities: np.ndarray
+    axes: np.ndarray
+
+
+class Learner(Protocol):
+    """Takes Adagrad steps on the rows of entities and of relations, in place."""
+
+    def step(
+        self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared], rates: Sequence[float]
+    ) -> float:
+        """Update the rows that these triples and rivals use, and give their objective before.
+
+        Shared rivals and `rates` are for the entities and then the relations. Triples of one
+        relation should stand together.
+        """
+
+    def forget(self) -> None:
+        """Drop the squared gradients that were gathered so far."""
+
+
 class Engine(Protocol):
     """Enter it around all use: it holds threads or devices meanwhile."""
 
@@ -200,6 +273,9 @@ class Engine(Protocol):
         """For factors of at most this many columns. The first two axes may differ in length."""
 
     def slices(self, cells: Cells, rank: int) -> Slices: ...
+
+    def learner(self, tables: Sequence[Array], form: Form, objective: Objective) -> Learner:
+        """For the entities and the relations, each of shape (rows, blocks, rank)."""
 
     def score_products(self, factors: Sequence[Array], coords: np.ndarray) -> np.ndarray:
         """⟨heads[h], tails[t], relations[r]⟩ for each triple."""

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,14 +21,19 @@ from tensorkg.engines.selection import open_engine
 from tensorkg.files import FilePath
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, no_coords
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, label_frame
+from tensorkg.graph.rules import Rule, Ties, as_rules
 from tensorkg.models import inputs, storage
 from tensorkg.models.attributes import ATTRIBUTE_POWER, attribute_table
+from tensorkg.models.gradient_fit import gradient_numbers
 from tensorkg.models.progress import progress_bar
 from tensorkg.models.questions import HeldOut, read_question, validation
-from tensorkg.models.training import Outcome, Problem, best_sweep_count, train
+from tensorkg.models.training import Problem, train
+from tensorkg.models.trials import Trials
+from tensorkg.models.tying import followers_filled
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import best_answers
-from tensorkg.solvers.settings import Profile, Solver
+from tensorkg.solvers.profile import Profile
+from tensorkg.solvers.settings import SGD, Solver
 from tensorkg.solvers.sweeps import Sweep
 
 _BYTES_PER_TRIPLE, _BYTES_PER_LABEL, _WORKING_MATRICES = 300, 160, 60
@@ -38,6 +45,7 @@ class Model(BaseEstimator, ABC):
     Args:
         rank: The number of components.
         solver: How to fit. By default the model's own default solver.
+        rules: Rules such as `Inverse(a, b)`, which every score then obeys. Not for `ALS`.
         dtype: "float32" or "float64".
         device: None or "cpu".
         n_jobs: Threads to use. By default every usable core. The result is the same for any.
@@ -63,6 +71,10 @@ class Model(BaseEstimator, ABC):
     powers: ClassVar[Mapping[str, float]]
     """The factors that `ALS` penalizes, each with its power of the values' scale."""
     takes_attributes: ClassVar[bool] = False
+    paired: ClassVar[bool] = False
+    """Whether its factors come in pairs, as real and imaginary parts."""
+    options: ClassVar[tuple[str, ...]] = ()
+    """The flags that its constructor takes, besides the arguments of every model."""
 
     factors_: Any
     entities_: pd.Index
@@ -82,6 +94,7 @@ class Model(BaseEstimator, ABC):
         rank: int = 200,
         solver: Solver | None = None,
         *,
+        rules: Any = (),
         dtype: Any = "float32",
         device: str | None = None,
         n_jobs: int | None = None,
@@ -90,6 +103,7 @@ class Model(BaseEstimator, ABC):
     ) -> None:
         self.rank = rank
         self.solver = solver
+        self.rules = rules
         self.dtype = dtype
         self.device = device
         self.n_jobs = n_jobs
@@ -111,17 +125,18 @@ class Model(BaseEstimator, ABC):
         Args:
             valid: Held-out triples. The fit then stops once their MRR no longer rises, and
                 keeps the best sweep. A fit that can predict their values watches their MSE.
-            sample_weight: How far to trust each row of X, for `WeightedALS`.
+            sample_weight: How far to trust each row of X, for `WeightedALS` and `SGD`.
             attributes: For `RESCAL`, a DataFrame indexed by entity, or a SciPy or NumPy matrix
                 whose rows follow the graph's entities.
         """
         problem = self._pose(X, valid, sample_weight, attributes)
         graph, facts, table = problem.graph, problem.graph.facts, problem.attributes
         with problem.engine:
-            if problem.held is None and self.chosen_solver().wants_trial:
-                problem.solver.max_iter = best_sweep_count(problem, self._run)
-            outcome = self._run(problem)
-            factors = self._arrange(outcome.factors, graph.shape[2])
+            problem = replace(problem, solver=self._tried_solver(problem))
+            sweeps, name = problem.solver.max_iter, type(self).__name__
+            with progress_bar(range(sweeps), name, "sweep", self.verbose, problem.began) as bar:
+                outcome = train(problem, self._sweeps(problem), partial(self._scorer, problem), bar)
+            factors = self._arrange(problem, outcome.factors)
             error = outcome.relative_error
             error = None if error is None else self._relative_error(problem, factors, error)
         if not any(f.any() for f, axes in zip(factors, self.axes) if axes[0] == "m"):
@@ -253,10 +268,13 @@ class Model(BaseEstimator, ABC):
         engine = open_engine(self.device, _precision(self.dtype), self.n_jobs)
         if sample_weight is not None and settings.closed_world:
             raise ValueError(
-                "ALS weighs every cell alike. sample_weight needs WeightedALS, on CP or SimplE."
+                "ALS weighs every cell alike. sample_weight needs WeightedALS or SGD."
             )
         if attributes is not None and not self.takes_attributes:
             raise ValueError(f"{type(self).__name__} takes no attributes=. RESCAL does.")
+        if attributes is not None and not settings.closed_world:
+            raise ValueError("attributes= needs solver=tk.ALS().")
+        rules = self._checked_rules(settings)
         X = list(X) if isinstance(X, Iterator) else X
         graph = inputs.as_graph(X)
         (n, _, m), scale, name = graph.shape, inputs.value_scale(graph), type(self).__name__
@@ -264,12 +282,17 @@ class Model(BaseEstimator, ABC):
         if attributes is not None:
             table = attribute_table(attributes, graph.entities, inputs.has_vocabulary(X), scale)
             powers = {**powers, "attributes": ATTRIBUTE_POWER}
-        profile = Profile(scale, 2 * len(graph) / n, stored / (n * n * m), powers)
+        ties, freedom = Ties.of(rules, graph.relations), rank * (n + m) / len(graph)
+        profile = Profile(powers, scale, 2 * len(graph) / n, stored / (n * n * m), freedom, graph.facts)
         solver = settings.resolve(profile)
 
-        copies = 2 if valid is not None or settings.wants_trial else 1  # to keep the best sweep
-        numbers = copies * sum(map(math.prod, self.factor_shapes(n, m, rank).values()))
-        numbers += self._working_numbers(graph, solver, rank) + _WORKING_MATRICES * rank**2
+        search = settings.search(solver)
+        keeps_best = valid is not None or search.counts_sweeps or bool(search.settings)
+        numbers = (1 + keeps_best) * sum(map(math.prod, self.factor_shapes(n, m, rank).values()))
+        if isinstance(solver, SGD):
+            numbers += gradient_numbers(self, solver, n, m, len(graph), rank)
+        else:
+            numbers += self._working_numbers(graph, solver, rank) + _WORKING_MATRICES * rank**2
         if table:
             numbers += (n + 3 * len(table.names)) * rank
             stored += len(table.cells.values) + table.cells.unknown.shape[1]
@@ -280,20 +303,48 @@ class Model(BaseEstimator, ABC):
             "Lower the rank, or leave out rare entities.",
         )
         cells = inputs.as_cells(X, graph, scale, sample_weight)
+        if isinstance(solver, SGD) and not (cells.values > 0).any():
+            raise ValueError("SGD learns from the triples of positive value, and there are none.")
         held = None if valid is None else validation(valid, graph, solver)
-        return Problem(engine, graph, cells, profile, solver, rank, rng, held, name, table)
+        return Problem(engine, graph, cells, profile, solver, rank, rng, held, table, ties)
 
-    def _run(self, problem: Problem) -> Outcome:
-        def scorer(factors: Sequence[Array]) -> Family:
-            return self._family(problem.engine, self._arrange(factors, problem.graph.shape[2]))
+    def _checked_rules(self, solver: Solver) -> list[Rule]:
+        rules = as_rules(self.rules)
+        if rules and solver.closed_world:
+            others = [f"tk.{each.__name__}()" for each in self.solvers if not each.closed_world]
+            way_out = f"Use solver={' or '.join(others)}." if others else "Use another model."
+            raise ValueError(f"ALS takes no rules=. {way_out}")
+        for rule in rules:
+            if obstacle := self._obstacle(rule):
+                raise ValueError(f"{rule} cannot hold under {obstacle}.")
+        return rules
 
-        sweeps = range(problem.solver.max_iter)
-        with progress_bar(sweeps, problem.title, "sweep", self.verbose, problem.began) as bar:
-            return train(problem, self._sweeps(problem), scorer, bar)
+    def _obstacle(self, rule: Rule) -> str | None:
+        """What keeps this model's scores from obeying the rule, if anything does."""
+        return None
 
-    def _arrange(self, factors: Sequence[Array], m: int) -> Sequence[Array]:
+    def flip(self, factors: Sequence[Array]) -> Sequence[Array]:
+        """From some relations' factors, those of relations with the head and tail swapped."""
+        raise NotImplementedError(f"{type(self).__name__} cannot swap a head and a tail.")
+
+    def _tried_solver(self, problem: Problem) -> Solver:
+        search = self.chosen_solver().search(problem.solver)
+        if problem.held is not None:  # the fit itself then finds the best sweep
+            search = search._replace(counts_sweeps=False)
+        if not (search.settings or search.counts_sweeps):
+            return problem.solver
+        with progress_bar(None, "Choosing settings", "sweep", self.verbose, problem.began) as bar:
+            return Trials(problem, self._sweeps, self._scorer, bar).best_solver(search)
+
+    def _scorer(self, problem: Problem, factors: Sequence[Array]) -> Family:
+        engine = problem.engine
+        return self._family(engine, [*map(engine.array, self._arrange(problem, factors))])
+
+    def _arrange(self, problem: Problem, factors: Sequence[Array]) -> Sequence[Array]:
         """A solver's factors, in the layout of `factors_`."""
-        return factors[: len(self.axes)]
+        split = self.axes.count("nr")
+        relations = followers_filled(factors[split : len(self.axes)], problem.ties, self.flip)
+        return [*factors[:split], *relations]
 
     def _relative_error(
         self, problem: Problem, factors: Sequence[np.ndarray], reported: float
@@ -302,7 +353,7 @@ class Model(BaseEstimator, ABC):
 
     @abstractmethod
     def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
-        """About how many numbers a fit holds besides the factors."""
+        """About how many numbers a least-squares fit holds besides the factors."""
 
     @abstractmethod
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]: ...

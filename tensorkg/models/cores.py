@@ -22,7 +22,7 @@ _ENTITY_COPIES, _CORE_COPIES = 4, 7
 class CoreModel(Model):
     """A model that scores (h, r, t) as entities[h] · core of r · entities[t]."""
 
-    solvers = (ALS,)
+    solvers: ClassVar[tuple[type[Solver], ...]] = (ALS,)
     core_step: ClassVar[Any]
     """The class of its `CoreStep`."""
     exact_cores: ClassVar[bool]

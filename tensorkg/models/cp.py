@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.models.products import ProductModel
-from tensorkg.scoring.families import Term
-from tensorkg.solvers.settings import ALS, WeightedALS
+from tensorkg.engines.base import Cells
+from tensorkg.graph.coords import HEAD, TAIL, group
+from tensorkg.graph.rules import Rule
+from tensorkg.models.products import CP_TERMS, ProductModel
+from tensorkg.solvers.settings import ALS, SGD, Solver, WeightedALS
+
+_WORTH_INVERSES = 0.1
 
 
 class CPFactors(NamedTuple):
@@ -20,7 +24,7 @@ class CPFactors(NamedTuple):
 class CP(ProductModel):
     """Scores (h, r, t) as ⟨heads[h], tails[t], relations[r]⟩.
 
-    It is fitted by `ALS` (the default) or `WeightedALS`. See `Model` for the arguments.
+    It is fitted by `ALS` (the default), `WeightedALS` or `SGD`. See `Model` for the arguments.
 
     >>> x = np.einsum("i,j,k->ijk", [1, 2, 3], [1, 0, 2], [1, 4])
     >>> model = CP(rank=1, solver=ALS(reg=0), random_state=0).fit([x[..., 0], x[..., 1]])
@@ -28,7 +32,28 @@ class CP(ProductModel):
     array([24.], dtype=float32)
     """
 
-    solvers = (ALS, WeightedALS)
+    solvers = (ALS, WeightedALS, SGD)
     layout = CPFactors
     axes = ("nr", "nr", "mr")
-    terms = (Term(1.0, (0, 1, 2)),)
+    terms = CP_TERMS
+
+    def _obstacle(self, rule: Rule) -> str | None:
+        return "CP, whose heads and tails are unrelated. Use SimplE" if rule.flips else None
+
+    def _adds_inverses(self, solver: Solver, cells: Cells) -> bool:
+        # Inverses let what is learned about tails act on heads too, and let a link's value inform
+        # the opposite link's. Otherwise they only use up rank.
+        if isinstance(solver, WeightedALS):
+            return solver.unobserved != 0 or _mirrored_share(cells) > _WORTH_INVERSES
+        return isinstance(solver, SGD) and solver.loss == "softmax"
+
+
+def _mirrored_share(cells: Cells) -> float:
+    """The share of the values' variance that the links in the opposite direction account for."""
+    cells = cells.where(cells.coords[HEAD] != cells.coords[TAIL])
+    ends = cells.coords[[HEAD, TAIL]]
+    own, opposite = np.split(group(np.hstack([ends, ends[::-1]]))[0], 2)
+    x = cells.values - cells.values.sum() / max(len(own), 1)
+    sums, counts = (np.bincount(own, weights, 2 * len(own)) for weights in (x, None))
+    y = (sums / counts.clip(min=1))[opposite]
+    return float((x @ y) ** 2 / ((x @ x) * (y @ y) or 1))

@@ -1,31 +1,32 @@
-"""What CP and SimplE share: both are fitted as a CP of heads, tails and relations."""
+"""What CP, SimplE, DistMult and ComplEx share: a score that is a table of terms."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine
-from tensorkg.graph.coords import HEAD, TAIL, group
+from tensorkg.engines.base import Array, Cells, Engine, Term
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.models.base import Model
+from tensorkg.models.gradient_fit import gradient_sweeps
 from tensorkg.models.product_starts import fresh_start, start_widths
 from tensorkg.models.starts import given_start
 from tensorkg.models.training import Problem
-from tensorkg.scoring.families import Products, Term
+from tensorkg.models.tying import folded, leaders_cells, unfolded
+from tensorkg.scoring.families import Products
 from tensorkg.solvers.cp_als import cp_als
-from tensorkg.solvers.settings import ALS, Solver, WeightedALS
+from tensorkg.solvers.settings import ALS, SGD, Solver, WeightedALS
 from tensorkg.solvers.spectral import spectral_numbers
 from tensorkg.solvers.sweeps import Sweep
 from tensorkg.solvers.weighted_als import weighted_als
 
-_WORTH_INVERSES = 0.1
+CP_TERMS = (Term(1.0, (0, 1, 2)),)
 
 
 class ProductModel(Model):
     """A model whose score is a sum of three-way products of its factors' rows."""
 
-    terms: ClassVar[tuple[Term, ...]]
+    terms: tuple[Term, ...]
     """The products, as positions in `factors_`."""
     powers = dict.fromkeys(("heads", "tails", "relations"), 1 / 3)
 
@@ -45,41 +46,34 @@ class ProductModel(Model):
     def _family(self, engine: Engine, factors: Sequence[Array]) -> Products:
         return Products(engine, self.terms, factors)
 
-    def _arrange(self, factors: Sequence[Array], m: int) -> Sequence[Array]:
-        heads, tails, relations = factors
-        return [heads, tails, relations[:m], relations[m:]][: len(self.layout._fields)]
+    def _arrange(self, problem: Problem, factors: Sequence[Array]) -> Sequence[Array]:
+        m, last = problem.graph.shape[2], factors[-1]
+        if len(last) > m:  # it was fitted as a CP with inverses
+            factors = [*factors[:2], last[:m], unfolded(problem.engine, last[:m], last[m:], problem.ties)]
+        return super()._arrange(problem, factors)
 
     def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
         (n, _, m), (width, spectral) = graph.shape, start_widths(solver, rank)
         spare = 0 if width == rank else (2 * n + m) * width
         return (n + m) * rank + spare + spectral_numbers(n, 2 * len(graph), spectral)
 
+    def _adds_inverses(self, solver: Solver, cells: Cells) -> bool:
+        """Whether to fit a CP to the triples and their inverses, each as a cell of its own."""
+        return False
+
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
-        engine, cells, solver = problem.engine, problem.cells, problem.solver
-        start = given_start(self, problem, least=len(self.axes))
-        # Inverses let the pull on tails act on heads too, and let a link's value inform the
-        # opposite link's. Otherwise they only use up rank.
-        if "inverses" in self.layout._fields or (
-            isinstance(solver, WeightedALS)
-            and (solver.unobserved > 0 or _mirrored_share(cells) > _WORTH_INVERSES)
-        ):
-            cells = cells.with_inverses()
+        engine, solver, terms = problem.engine, problem.solver, self.terms
+        cells = leaders_cells(problem.cells, problem.ties)
+        start = [] if problem.resumed else given_start(self, problem, least=len(self.axes))
+        if self._adds_inverses(solver, cells):
+            cells, terms = folded(cells.with_inverses(), problem.ties), CP_TERMS
             # CP keeps no rows for inverses, so a given start lends them the forward ones.
             start = start and [*start[:2], np.vstack([start[2], start[-1]])]
-        factors = [engine.array(factor) for factor in start] or fresh_start(problem, cells)
+        if isinstance(solver, SGD):
+            return gradient_sweeps(self, problem, cells, terms, start)
+        factors = problem.resumed or [*map(engine.array, start)] or fresh_start(problem, cells)
         if isinstance(solver, WeightedALS):
             return weighted_als(engine, cells, factors, solver.weights(problem.scale))
         assert isinstance(solver, ALS)
         options = solver.options(problem.profile)
         return cp_als(engine, cells, factors, problem.rank, options, fresh=not start)
-
-
-def _mirrored_share(cells: Cells) -> float:
-    """The share of the values' variance that the links in the opposite direction account for."""
-    cells = cells.where(cells.coords[HEAD] != cells.coords[TAIL])
-    ends = cells.coords[[HEAD, TAIL]]
-    own, opposite = np.split(group(np.hstack([ends, ends[::-1]]))[0], 2)
-    x = cells.values - cells.values.sum() / max(len(own), 1)
-    sums, counts = (np.bincount(own, weights, 2 * len(own)) for weights in (x, None))
-    y = (sums / counts.clip(min=1))[opposite]
-    return float((x @ y) ** 2 / ((x @ x) * (y @ y) or 1))

@@ -1,6 +1,6 @@
 """RESCAL (Nickel, Tresp and Kriegel, 2011)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,14 @@ import pandas as pd
 from tensorkg.engines.base import Array, Engine
 from tensorkg.graph.labels import locate, several
 from tensorkg.models.cores import CoreModel
+from tensorkg.models.gradient_fit import gradient_sweeps
+from tensorkg.models.starts import given_start
+from tensorkg.models.training import Problem
+from tensorkg.models.tying import leaders_cells
 from tensorkg.scoring.families import Cores
 from tensorkg.solvers.rescal_als import RescalCores
+from tensorkg.solvers.settings import ALS, SGD
+from tensorkg.solvers.sweeps import Sweep
 
 
 class RESCALFactors(NamedTuple):
@@ -23,8 +29,8 @@ class RESCALFactors(NamedTuple):
 class RESCAL(CoreModel):
     """Scores (h, r, t) as entities[h] · cores[r] · entities[t].
 
-    It is fitted by `ALS`, whose `init` may also be the entities alone. See `Model` for the
-    arguments. It can also fit a table P of the entities' attributes, as A Zᵀ.
+    It is fitted by `ALS` (the default) or `SGD`, whose `init` may also be the entities alone. See
+    `Model` for the arguments. `ALS` can also fit a table P of the entities' attributes, as A Zᵀ.
 
     >>> model = RESCAL(rank=3, random_state=0).fit([("Ada", "knows", "Bo"), ("Bo", "knows", "Cy")])
     >>> model.factors_.entities.shape, model.factors_.cores.shape
@@ -34,6 +40,7 @@ class RESCAL(CoreModel):
         attributes_: After a fit with attributes, a row of length rank for each. Otherwise None.
     """
 
+    solvers = (ALS, SGD)
     layout = RESCALFactors
     axes = ("nr", "mrr")
     powers = dict.fromkeys(RESCALFactors._fields, 1 / 3)
@@ -48,6 +55,15 @@ class RESCAL(CoreModel):
         if entities is not None:
             vectors = vectors.iloc[locate(self.entities_, several(entities), "entity")]
         return vectors @ self.attributes_.T
+
+    def flip(self, factors: Sequence[Array]) -> Sequence[Array]:
+        return [cores.swapaxes(1, 2) for cores in factors]
+
+    def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
+        if not isinstance(problem.solver, SGD):
+            return super()._sweeps(problem)
+        cells = leaders_cells(problem.cells, problem.ties)
+        return gradient_sweeps(self, problem, cells, (), given_start(self, problem, least=2))
 
     def _family(self, engine: Engine, factors: Sequence[Array]) -> Cores:
         return Cores(engine, *factors)

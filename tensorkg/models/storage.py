@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import require_finite_model, whole_number
+from tensorkg.checks import flag, require_finite_model, whole_number
 from tensorkg.files import FilePath, replacing
 from tensorkg.graph.coords import require_positions
 from tensorkg.graph.labels import vocabulary
+from tensorkg.graph.rules import KINDS, as_rules
 from tensorkg.models.training import history_frame
-from tensorkg.solvers.settings import Profile
+from tensorkg.solvers.profile import Profile
 
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
@@ -68,12 +69,14 @@ def save(model: "Model", path: FilePath, facts: bool) -> None:
         "version": VERSION,
         "model": type(model).__name__,
         "random_state": int(seed) if isinstance(seed, Integral) else None,
+        "options": {name: bool(getattr(model, name)) for name in model.options},
+        "rules": [[rule.kind, *map(_to_json, rule.relations)] for rule in as_rules(model.rules)],
         "solver": model.solver and _solver_to_json(model.solver),
         "solver_used": _solver_to_json(model.solver_),
         "stop_reason": model.stop_reason_,
         "relative_error": model.relative_error_,
         "mean_value": model.mean_value_,
-        "history": model.history_.to_dict("list"),
+        "history": model.history_.replace({np.nan: None}).to_dict("list"),
         "fact_count": model.fact_count_,
         "has_facts": "facts" in arrays,
         "entities": [*map(_to_json, model.entities_.tolist())],
@@ -134,10 +137,13 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: zipfile.ZipFil
         stored and solvers[stored["name"]](**stored["settings"])
         for stored in (header["solver"], header["solver_used"])
     )
+    options = {name: flag(name, header["options"][name]) for name in cls.options}
+    rules = [KINDS[kind](*map(_from_json, labels)) for kind, *labels in header["rules"]]
     model = cls(rank, given, dtype=dtype.name, random_state=header["random_state"])
+    model.set_params(rules=rules or (), **options)
     model.factors_, model.entities_, model.relations_ = cls.layout(*factors), entities, relations
     model.solver_, model.stop_reason_ = (
-        used.resolve(Profile(1.0, 1.0, 0.0, cls.powers)),
+        used.resolve(Profile(cls.powers)),
         header["stop_reason"],
     )
     model.relative_error_ = header["relative_error"]

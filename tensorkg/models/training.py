@@ -1,7 +1,7 @@
 """Run a solver's sweeps: keep the history, and decide when to stop."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from time import perf_counter
@@ -13,17 +13,14 @@ from tqdm import tqdm
 
 from tensorkg.checks import require_finite_fit
 from tensorkg.engines.base import Array, Cells, Engine
-from tensorkg.graph import splitting
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
+from tensorkg.graph.rules import Ties
 from tensorkg.models.attributes import AttributeTable
 from tensorkg.models.questions import HeldOut, HeldValues
 from tensorkg.scoring.families import Family
-from tensorkg.solvers.settings import Profile, Solver
+from tensorkg.solvers.profile import Profile
+from tensorkg.solvers.settings import Solver
 from tensorkg.solvers.sweeps import Sweep, has_converged
-
-_PATIENCE = 3  # sweeps without a better validation score
-_TRIAL_SHARE, _TRIAL_TRIPLES, _FEWEST_TRIAL_TRIPLES = 0.1, 2000, 50
-_FEWEST_SWEEPS = 3  # an earlier peak is noise, or a start that has seen the sample
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,10 @@ class Problem:
     rank: int
     rng: np.random.Generator
     held: HeldOut | HeldValues | None
-    title: str
     attributes: AttributeTable | None
+    ties: Ties
+    resumed: Sequence[Array] = ()
+    """A solver's own factors from an earlier sweep, to go on from."""
     began: float = field(default_factory=perf_counter)
 
     @property
@@ -73,30 +72,31 @@ def train(
     engine, solver, held = problem.engine, problem.solver, problem.held
     rows: list[dict[str, float]] = []
     objectives: list[float] = []
-    stop_reason, best, lowest = "max_iter", 0, np.inf
+    stop_reason, lowest, stale = "max_iter", np.inf, 0
+    unit, least_gain = (problem.scale**2, 0.0) if solver.squares_errors else (1.0, solver.tol)
     clock = perf_counter()
-    for number, sweep in enumerate(islice(sweeps, solver.max_iter)):
+    for number, sweep in enumerate(islice(sweeps, solver.max_iter), 1):
         require_finite_fit(sweep.objective)
-        rows.append(
-            {"objective": sweep.objective * problem.scale**2, "seconds": perf_counter() - clock}
-        )
+        rows.append({"objective": sweep.objective * unit, "seconds": perf_counter() - clock})
         if held is None:
             kept = sweep
-        else:
+        elif number % solver.sweeps_per_look == 0 or number == solver.max_iter:
             loss = _validate(problem, held, scorer(sweep.factors), rows[-1])
-            if number == 0 or loss < lowest:
-                best, lowest = number, loss
-                kept = sweep._replace(factors=[1 * f for f in sweep.factors])
+            stale = 0 if loss < lowest - least_gain else stale + 1
+            if loss < lowest or lowest == np.inf:
+                lowest, kept = loss, sweep._replace(factors=[1 * f for f in sweep.factors])
         bar.update()
-        if has_converged(engine, objectives, sweep, solver.tol, solver.settling_sweeps):
+        if solver.squares_errors and has_converged(
+            engine, objectives, sweep, solver.tol, solver.settling_sweeps
+        ):
             stop_reason = "converged"
             break
-        if held is not None and solver.tol > 0 and number - best >= _PATIENCE:
+        if solver.tol > 0 and stale >= solver.patience:
             stop_reason = "early_stopping"
             break
         objectives.append(sweep.objective)
         clock = perf_counter()
-    factors = [engine.to_numpy(factor) for factor in kept.factors]
+    factors = [engine.to_numpy(engine.array(factor)) for factor in kept.factors]
     return Outcome(factors, kept.relative_error, history_frame(rows), stop_reason)
 
 
@@ -115,22 +115,3 @@ def _validate(
 def history_frame(records: Any) -> pd.DataFrame:
     history = pd.DataFrame(records, dtype=float)
     return history.set_axis(pd.RangeIndex(1, len(history) + 1, name="sweep"))
-
-
-def best_sweep_count(problem: Problem, run: Callable[[Problem], Outcome]) -> int:
-    """After how many sweeps a trial fit ranks a held-out sample of the facts best.
-
-    MRR can peak and then fall while the objective still improves. A graph too small to
-    measure that on gets the solver's `max_iter`.
-    """
-    # With a stream of its own, the trial leaves the real fit as `solver_` would repeat it.
-    graph, cells, rng = problem.graph, problem.cells, problem.rng.spawn(1)[0]
-    trusted = replace(graph, coords=cells.coords, values=cells.values)
-    units = splitting.units(trusted.coords, trusted.has_relation(graph.symmetric), "triple")
-    share = min(_TRIAL_SHARE, _TRIAL_TRIPLES / len(trusted))
-    aside = (rng.random(units.max() + 1) < share)[units] & (trusted.values > 0)
-    if aside.sum() < _FEWEST_TRIAL_TRIPLES:
-        return problem.solver.max_iter
-    held = HeldOut(trusted.subset(aside), graph.entities, graph.relations, "the trial's sample")
-    trial = replace(problem, cells=cells.where(~aside), held=held, rng=rng, title="Trial fit")
-    return max(int(run(trial).history["valid_mrr"].idxmax()), _FEWEST_SWEEPS)

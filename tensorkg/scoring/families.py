@@ -6,11 +6,11 @@ query vector, whose inner products with the candidates for the third are all the
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Engine
+from tensorkg.engines.base import Array, Engine, Term
 from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL
 
 
@@ -27,16 +27,9 @@ class Family(Protocol):
         """A vector per triple, made from its other two axes."""
 
 
-class Term(NamedTuple):
-    """coefficient · ⟨head's row, tail's row, relation's row⟩, each from the block it names."""
-
-    coefficient: float
-    blocks: tuple[int, int, int]
-
-
 @dataclass(frozen=True)
 class Products:
-    """Scores that are sums of three-way products: CP and SimplE."""
+    """Scores that are sums of three-way products: CP, SimplE, DistMult and ComplEx."""
 
     engine: Engine
     terms: Sequence[Term]

@@ -5,7 +5,7 @@ by a power of it. Settings are in the user's units, and are converted here.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -14,6 +14,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from tensorkg.checks import flag, non_negative, one_of, whole_number
+from tensorkg.solvers.profile import Profile
+from tensorkg.solvers.sgd import Recipe
 from tensorkg.solvers.sweeps import Options
 from tensorkg.solvers.weighted_als import Weights
 
@@ -22,19 +24,36 @@ _STATED_ONLY_REG = {"n3": 0.004, "l2": 0.002}
 INIT_CHOICES = 'init must be "auto", "random", "spectral", a fitted model, or'
 
 
-class Profile(NamedTuple):
-    """What settings depend on, of the graph and of the model.
+class _Loss(NamedTuple):
+    """The defaults that go with a loss of `SGD`. `restraint` is its `reg`, beside softmax's."""
+
+    negatives: int
+    learning_rate: float
+    penalty: str
+    epochs: int
+    restraint: float
+
+
+_POWERS = {"n3": 3, "l2": 2}
+_LOSSES = {
+    "softmax": _Loss(256, 0.4, "n3", 20, 1.0),
+    "logistic": _Loss(10, 0.1, "l2", 40, 0.02),
+    "margin": _Loss(10, 0.1, "l2", 40, 0.02),
+}
+
+
+class Search(NamedTuple):
+    """What trial fits are to choose.
 
     Attributes:
-        degree: The mean number of triples that an entity is in.
-        density: The share of all cells that are stated or unknown.
-        powers: By name, the power of `scale` that turns each factor of a solver's into the user's.
+        settings: The positive numbers that the user left out.
+        counts_sweeps: Whether `max_iter` is to be chosen too.
+        trial_sweeps: How long each trial is. With None, each goes on from the best one so far.
     """
 
-    scale: float
-    degree: float
-    density: float
-    powers: Mapping[str, float]
+    settings: Sequence[str] = ()
+    counts_sweeps: bool = False
+    trial_sweeps: int | None = None
 
 
 class Solver(BaseEstimator, ABC):
@@ -44,6 +63,10 @@ class Solver(BaseEstimator, ABC):
     tol: Any
     init: Any
     nonnegative = closed_world = False
+    squares_errors = True
+    """Whether the objective is a sum of squared errors in the values, and so settles."""
+    patience = 3
+    """After how many looks at `valid` without a better score the fit stops."""
 
     def __sklearn_clone__(self) -> Self:
         return copy(self)  # the usual clone would unfit a model that was given as `init`
@@ -70,9 +93,21 @@ class Solver(BaseEstimator, ABC):
         return 1
 
     @property
-    def wants_trial(self) -> bool:
-        """Whether the number of sweeps is to be chosen on held-out triples."""
-        return False
+    def sweeps_per_look(self) -> int:
+        """How often `valid` is scored."""
+        return 1
+
+    def search(self, resolved: Self) -> Search:
+        """What trial fits should choose, of all that `resolve` could only estimate."""
+        return Search()
+
+    def scaled(self, name: str, factor: float) -> Self:
+        """A copy of resolved settings, with one of them multiplied."""
+        return copy(self).set_params(**{name: _rounded(factor * getattr(self, name))})
+
+    def _left_out(self, *names: str) -> list[str]:
+        """None of them after a given start, which may have seen what a trial holds out."""
+        return [name for name in names if getattr(self, name) is None and isinstance(self.init, str)]
 
     def _common(self, max_iter: Any) -> dict[str, Any]:
         if isinstance(self.init, str) and self.init not in STARTS:
@@ -154,21 +189,22 @@ class WeightedALS(Solver):
     `tensorkg.solvers.weighted_als`. It is taken over the triples and their inverses. CP with
     `unobserved=0` adds the inverses only if opposite links tend to have like values.
 
+    If `unobserved`, `reg` or `max_iter` is left out, it is estimated from the graph and then
+    refined by trial fits, on a sample of the triples that they hold out.
+
     Args:
         unobserved: How hard the other answers of a query that occurs are pulled to 0.
             0 fits the stated cells alone, and is the way to predict values.
         background: How hard every cell is pulled to 0. By default 1, or 0 if `unobserved` is.
-        reg: The penalty on each row, per triple that uses it. By default 0.01 for values near 1,
-            or less if only the stated cells are fitted.
+        reg: The penalty on each row, per triple that uses it.
         penalty: "n3" (cubic) or "l2".
-        max_iter: The most sweeps to run. Too many rank links worse, so by default a trial fit
-            finds the best number, up to 20, on a sample of the triples that it holds out.
+        max_iter: The most sweeps to run. Too many rank links worse. By default up to 20.
         tol: Stop at a relative change in the objective below this. 0 never stops early.
         init: "random", "spectral", factor arrays in the layout of `factors_`, or a fitted model.
             "auto" is what suits the model.
     """
 
-    unobserved: float = 7.0
+    unobserved: float | None = None
     background: float | None = None
     reg: float | None = None
     penalty: str = "n3"
@@ -177,31 +213,35 @@ class WeightedALS(Solver):
     init: Any = "auto"
 
     def resolve(self, profile: Profile) -> Self:
-        unobserved = non_negative("unobserved", self.unobserved)
+        unobserved = _given(self.unobserved, _rounded(2 * 15**profile.novelty))
+        unobserved = non_negative("unobserved", unobserved)
         one_of("penalty", self.penalty, ("n3", "l2"))
-        background = float(unobserved > 0) if self.background is None else self.background
-        usual = _STATED_ONLY_REG[self.penalty] if self.stated_only else 0.01
-        reg = usual * self._unit(profile.scale) if self.reg is None else self.reg
+        background = _given(self.background, float(unobserved > 0))
+        usual = _rounded(min(0.0005 * profile.freedom * max(unobserved / 3, 1) ** 0.5, 0.02))
+        usual = _STATED_ONLY_REG[self.penalty] if self.stated_only else usual
+        reg = _given(self.reg, usual * self._unit(profile.scale))
         return replace(
             self,
             unobserved=unobserved,
             background=non_negative("background", background),
             reg=non_negative("reg", reg),
-            **self._common(20 if self.max_iter is None else self.max_iter),
+            **self._common(_given(self.max_iter, 20)),
         )
 
     @property
     def stated_only(self) -> bool:
         return self.unobserved == 0 and not self.background
 
-    @property
-    def wants_trial(self) -> bool:
-        return self.max_iter is None and self.unobserved > 0 and self.tol > 0
+    def search(self, resolved: Self) -> Search:
+        if self.unobserved == 0:
+            return Search()
+        return Search(self._left_out("unobserved", "reg"), self.max_iter is None and self.tol > 0)
 
     def weights(self, scale: float) -> Weights:
         """The resolved settings, in the solver's units."""
-        assert self.reg is not None
+        assert self.unobserved is not None
         assert self.background is not None
+        assert self.reg is not None
         reg = self.reg / self._unit(scale)
         # The small square term keeps the cubic penalty's systems well-conditioned near 0.
         square, cube = (0.001 * reg, reg) if self.penalty == "n3" else (reg, 0.0)
@@ -209,3 +249,100 @@ class WeightedALS(Solver):
 
     def _unit(self, scale: float) -> float:
         return scale if self.penalty == "n3" else scale ** (4 / 3)
+
+
+@dataclass(repr=False, eq=False)
+class SGD(Solver):
+    """Stochastic gradient descent with Adagrad. It takes longest, and ranks links best.
+
+    The objectives are in `tensorkg.solvers.sgd`. A sweep is an epoch. A setting that is left out
+    is worked out from the graph. Trial fits then refine `reg` and `balance`, on a sample of the
+    triples that they hold out.
+
+    Args:
+        loss: "softmax", "logistic" or "margin".
+        negatives: For softmax, the rivals that a batch shares: by default 256. Otherwise the
+            corrupted triples per fact: by default 10.
+        learning_rate: By default 0.4 for softmax, and otherwise 0.1.
+        batch_size: The facts per step. By default 500, or fewer so that an epoch has 25 steps.
+        reg: The penalty on each row, per triple of a batch that uses it.
+        penalty: "n3" (cubic) or "l2". By default "n3" for softmax, and otherwise "l2".
+        max_iter: The epochs. By default 20 for softmax, and more if an epoch has few steps.
+        init: "random", "spectral", factor arrays in the layout of `factors_`, or a fitted model.
+        decay: Whether the rate falls evenly to 0 by the last epoch. By default, for softmax.
+        balance: Softmax only. Of a fact's two queries, how much to favour the one with fewer
+            answers. 0 weighs them alike.
+        relation_weight: Softmax only. The weight of also predicting each fact's relation.
+        tol: With `valid`, a smaller gain in MRR counts as none. 0 never stops early.
+    """
+
+    loss: str = "softmax"
+    negatives: int | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    reg: float | None = None
+    penalty: str | None = None
+    max_iter: int | None = None
+    init: Any = "auto"
+    decay: bool | None = None
+    balance: float | None = None
+    relation_weight: float = 0.0
+    tol: float = 1e-4
+    squares_errors = False
+    patience = 5  # a falling rate keeps most of its gain for the end
+
+    def resolve(self, profile: Profile) -> Self:
+        softmax = one_of("loss", self.loss, _LOSSES) == "softmax"
+        usual = _LOSSES[self.loss]
+        penalty = one_of("penalty", _given(self.penalty, usual.penalty), _POWERS)
+        balance = _given(self.balance, softmax * _rounded(max(profile.novelty / 2, 0.05)))
+        weights = {"balance": balance, "relation_weight": self.relation_weight}
+        weights = {name: non_negative(name, weight) for name, weight in weights.items()}
+        for name in filter(weights.get, () if softmax else weights):
+            raise ValueError(f'{name} belongs to loss="softmax", not to {self.loss!r}.')
+        facts = max(profile.facts.shape[1], 1)
+        batch = whole_number("batch_size", _given(self.batch_size, min(max(facts // 25, 16), 500)))
+        epochs = usual.epochs * min(max(100 * batch / facts, 1), 5)
+        reg = min(0.002 * profile.freedom**0.5 * 7**profile.novelty, 0.08) * usual.restraint
+        rate = non_negative("learning_rate", _given(self.learning_rate, usual.learning_rate))
+        if not rate:
+            raise ValueError("learning_rate must be above 0.")
+        return replace(
+            self,
+            negatives=whole_number("negatives", _given(self.negatives, usual.negatives)),
+            learning_rate=rate,
+            batch_size=batch,
+            reg=non_negative("reg", _given(self.reg, _rounded(reg))),
+            penalty=penalty,
+            decay=flag("decay", _given(self.decay, softmax)),
+            **weights,  # type: ignore[arg-type]
+            **self._common(_given(self.max_iter, round(epochs))),
+        )
+
+    @property
+    def sweeps_per_look(self) -> int:
+        return max(self.max_iter // 20, 1)  # type: ignore[operator]
+
+    def search(self, resolved: Self) -> Search:
+        names = ("reg", "balance") if self.loss == "softmax" else ("reg",)
+        return Search(self._left_out(*names), False, -(-resolved.max_iter // 5))  # type: ignore[operator]
+
+    def recipe(self, relation_size: float) -> Recipe:
+        """The resolved settings, for relations whose entries are this large beside entities'."""
+        s: Any = self
+        # A relation is in every batch, so it learns fast enough at a lower rate.
+        slower = relation_size * (0.3 if s.loss == "softmax" else 1)
+        rates, decay = (s.learning_rate, slower * s.learning_rate), s.decay and s.max_iter
+        return Recipe(
+            s.loss, s.negatives, rates, s.batch_size, s.reg, _POWERS[s.penalty], decay,
+            s.balance, s.relation_weight,
+        )  # fmt: skip
+
+
+def _given(setting: Any, default: Any) -> Any:
+    return default if setting is None else setting
+
+
+def _rounded(estimate: float) -> float:
+    """To two digits, which is all that it can claim, and easy to copy from `solver_`."""
+    return float(f"{estimate:.2g}")

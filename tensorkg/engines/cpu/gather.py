@@ -55,14 +55,15 @@ def carry(row: np.ndarray, total: np.ndarray, done: int, count: int) -> None:
             row[c], total[c] = (whole, 0.0) if done == count else (0.0, whole)
 
 
-@overload(gather_add, inline="always", strict=False)
+# Not inline="always": Numba then deletes the caller's last store to an array that a call returned.
+@overload(gather_add, jit_options={"forceinline": True}, strict=False)
 def _compile_gather_add(*_: Any) -> Any:
     return lambda out, weights, start, stop, matrices, indices: _gather_add(
         out, weights, start, stop, matrices, indices
     )
 
 
-@overload(prefetch, inline="always", strict=False)
+@overload(prefetch, jit_options={"forceinline": True}, strict=False)
 def _compile_prefetch(*_: Any) -> Any:
     return lambda row: _prefetch(row)
 

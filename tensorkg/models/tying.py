@@ -1,0 +1,59 @@
+"""Rules as tied parameters: a solver fits each group's leader, whose rows the others then copy."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tensorkg.engines.base import Array, Cells, Engine
+from tensorkg.graph.coords import RELATION, among, group
+from tensorkg.graph.rules import Ties
+
+Flip = Callable[[Sequence[Array]], Sequence[Array]]
+
+
+def leaders_cells(cells: Cells, ties: Ties) -> Cells:
+    if not ties.binding:
+        return cells
+    return _merged(cells._replace(coords=ties.restate(cells.coords), unknown=ties.restate(cells.unknown)))
+
+
+def folded(cells: Cells, ties: Ties) -> Cells:
+    """Cells with inverses, where a relation that has a parity is its own inverse, with that sign."""
+    if not ties.parity.any():
+        return cells
+    m = len(ties.parity)
+    signs = np.append(0 * ties.parity, ties.parity)
+    values = np.where(signs[cells.coords[RELATION]] < 0, -cells.values, cells.values)
+    coords, unknown = cells.coords.copy(), cells.unknown.copy()
+    for each in (coords, unknown):
+        each[RELATION][signs[each[RELATION]] != 0] -= m
+    return _merged(Cells(cells.shape, coords, values, cells.weights, unknown))
+
+
+def unfolded(engine: Engine, relations: Array, inverses: Array, ties: Ties) -> Array:
+    """The inverses, with the rows that `folded` left unused filled in."""
+    if not ties.parity.any():
+        return inverses
+    parity = engine.array(ties.parity[:, None])
+    return parity * relations + (1 - abs(parity)) * inverses
+
+
+def followers_filled(factors: Sequence[Array], ties: Ties, flip: Flip) -> Sequence[Array]:
+    """The relations' factors, with each relation's rows taken from its leader."""
+    if not ties.binding:
+        return factors
+    factors = [factor[ties.leaders] for factor in factors]
+    if (rows := np.flatnonzero(ties.flipped)).size:
+        for factor, flipped in zip(factors, flip([factor[rows] for factor in factors])):
+            factor[rows] = flipped
+    return factors
+
+
+def _merged(cells: Cells) -> Cells:
+    """A fact that the rules show to be stated twice counts once."""
+    groups, first = group(cells.coords)
+    weights = np.bincount(groups, cells.weights)
+    values = np.bincount(groups, cells.weights * cells.values) / weights
+    unknown = cells.unknown[:, group(cells.unknown)[1]]
+    unknown = unknown.compress(~among(unknown, cells.coords), axis=1)
+    return Cells(cells.shape, cells.coords.take(first, 1), values, weights / np.bincount(groups), unknown)

@@ -1,0 +1,165 @@
+"""Any bilinear model by stochastic gradient descent, with Adagrad.
+
+Each fact (h, r, t), with score s, adds one of these losses to the objective:
+
+    logistic   log(1 + e^−s) + Σ_corrupted log(1 + e^s′)
+    margin     Σ_corrupted max(0, 1 − s + s′)
+    softmax    − w log p(t | h, r) − (1 − w) log p(h | r, t) − relation_weight · log p(r | h, t)
+
+A corrupted triple has another head or tail, drawn evenly. Each p is a softmax of scores. Its sum
+is estimated from rivals that the whole batch shares. The rivals of a relation are also tried with
+the head and tail swapped. With c the number of a query's answers, w is in proportion to c^−balance.
+
+The fact and each corrupted triple also add reg · Σ|x|^power over their three rows. So a step
+changes only the rows that its batch uses.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorkg.engines.base import (
+    Array,
+    Cells,
+    Corrupted,
+    Engine,
+    Form,
+    Learner,
+    Objective,
+    Shared,
+)
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, group
+from tensorkg.solvers.sweeps import Sweep
+
+Rivals = Callable[[np.ndarray], Corrupted | tuple[Shared, Shared]]
+
+_FLATTENING = 0.75  # a label is drawn as a rival in proportion to this power of its degree
+_RESCALING = 2 ** (1 / 3)  # of every factor, which doubles the scores
+_MOST_RESCALINGS = 12
+
+
+class Recipe(NamedTuple):
+    """The settings of `SGD`, in the solvers' units. `rates` are for entities and relations."""
+
+    loss: str
+    negatives: int
+    rates: tuple[float, float]
+    batch_size: int
+    reg: float
+    power: int
+    decay_epochs: int | None
+    balance: float
+    relation_weight: float
+
+
+def sgd(
+    engine: Engine,
+    cells: Cells,
+    tables: Sequence[Array],
+    form: Form,
+    recipe: Recipe,
+    rng: np.random.Generator,
+    fresh: bool,
+) -> Iterator[Sweep]:
+    """An epoch per sweep. The facts are the cells above 0, each weighted by weight · value."""
+    facts = np.flatnonzero(cells.values > 0)
+    cells = cells.where(facts[np.argsort(cells.coords[RELATION][facts], kind="stable")])
+    weights = _query_weights(cells, recipe)
+    objective = Objective(recipe.loss, cells.coords, weights, recipe.reg, recipe.power, cells.unknown)
+    learner = engine.learner(tables, form, objective)
+    rivals = (_shared if recipe.loss == "softmax" else _corrupted)(cells, recipe, rng)
+    steps = -(-len(facts) // recipe.batch_size)
+
+    def batches() -> Iterator[np.ndarray]:
+        return map(np.sort, np.array_split(rng.permutation(len(facts)), steps))
+
+    if not fresh:
+        _rescale(learner, tables, next(batches()), rivals)
+        # Adagrad's first step on an entry is a whole learning rate, which would undo the start.
+        for batch in batches():
+            learner.step(batch, rivals(batch), (0.0, 0.0))
+    for epoch in count():
+        total = 0.0
+        for step, batch in enumerate(batches(), epoch * steps):
+            left = 1 - step / (recipe.decay_epochs * steps) if recipe.decay_epochs else 1.0
+            total += learner.step(batch, rivals(batch), [left * rate for rate in recipe.rates])
+        yield Sweep(tables, total, baseline=np.inf)
+
+
+def _query_weights(cells: Cells, recipe: Recipe) -> np.ndarray:
+    heads, tails, relations = cells.coords
+    share = np.full(len(heads), 0.5)
+    if recipe.balance:
+        queries = (group([given, relations])[0] for given in (tails, heads))
+        for_head, for_tail = (np.log(np.bincount(query)[query]) for query in queries)
+        share += np.tanh(recipe.balance * (for_head - for_tail) / 2) / 2
+    shares = [1 - share, share, np.full(len(heads), recipe.relation_weight)]
+    return np.array(shares) * cells.weights * cells.values
+
+
+def _corrupted(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals:
+    n = cells.shape[0]
+
+    def draw(batch: np.ndarray) -> Corrupted:
+        draws = rng.integers(2 * max(n - 1, 1), size=(len(batch), recipe.negatives), dtype=np.uint32)
+        axes, others = (draws & 1).view(np.int32), (draws >> 1).view(np.int32)
+        heads, tails = cells.coords[HEAD][batch, None], cells.coords[TAIL][batch, None]
+        others += others >= heads + axes * (tails - heads) + (n == 1)  # skips the true entity
+        return Corrupted(others, axes)
+
+    return draw
+
+
+def _shared(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals:
+    entities = _sampler(cells.coords[[HEAD, TAIL]], recipe.negatives, rng)
+    relations = _sampler(cells.coords[RELATION], recipe.negatives * bool(recipe.relation_weight), rng)
+    return lambda _: (entities(), relations())
+
+
+def _sampler(uses: np.ndarray, size: int, rng: np.random.Generator) -> Callable[[], Shared]:
+    """Draws up to `size` distinct labels, each with −log of its chance as its offset.
+
+    The sum of their exp(score + offset) is then an unbiased estimate of that over all labels.
+    """
+    degrees = np.bincount(uses.ravel())
+    labels = rng.permutation(np.flatnonzero(degrees)).astype(np.int32)
+    if not 0 < size < len(labels):
+        every = Shared(labels[:size], np.zeros(len(labels), np.float32)[:size])
+        return lambda: every
+    chances = inclusion_chances(degrees[labels] ** _FLATTENING, size)
+    ends, comb = np.cumsum(chances)[:-1], np.arange(size)
+    offsets = -np.log(chances).astype(np.float32)
+
+    def draw() -> Shared:
+        chosen = ends.searchsorted(comb + rng.random(), "right")
+        return Shared(labels[chosen], offsets[chosen])
+
+    return draw
+
+
+def inclusion_chances(weights: np.ndarray, size: int) -> np.ndarray:
+    """Chances that add up to `size`: in proportion to the weights, but none above 1.
+
+    >>> inclusion_chances(np.array([10.0, 1.0, 3.0]), 2)
+    array([1.  , 0.25, 0.75])
+    """
+    rest = np.cumsum(np.sort(weights))[::-1][:size]  # the weight left once the k largest are sure
+    return np.minimum(weights * np.max((size - np.arange(size)) / rest), 1)
+
+
+def _rescale(learner: Learner, tables: Sequence[Array], batch: np.ndarray, rivals: Rivals) -> None:
+    """Double the scores while that lowers the objective.
+
+    Least squares gives a fact a score near 1, which is far too timid for these losses.
+    """
+    drawn, lowest = rivals(batch), np.inf
+    for _ in range(_MOST_RESCALINGS):
+        objective = learner.step(batch, drawn, (0.0, 0.0))
+        for table in tables:
+            table *= _RESCALING if objective < lowest else 1 / _RESCALING
+        if not objective < lowest:
+            break
+        lowest = objective
+    learner.forget()
