@@ -17,26 +17,26 @@ if TYPE_CHECKING:
     from tensorkg.graph.labels import UnknownLabelError as UnknownLabelError
     from tensorkg.graph.reading import read as read
     from tensorkg.graph.reading import read_attributes as read_attributes
+    from tensorkg.graph.reading import read_rules as read_rules
     from tensorkg.graph.rules import Antisymmetric as Antisymmetric
-    from tensorkg.models.complex import ComplEx as ComplEx
-    from tensorkg.models.distmult import DistMult as DistMult
     from tensorkg.graph.rules import Equivalent as Equivalent
     from tensorkg.graph.rules import Inverse as Inverse
-    from tensorkg.solvers.settings import SGD as SGD
     from tensorkg.graph.rules import Symmetric as Symmetric
-    from tensorkg.graph.reading import read_rules as read_rules
-    from tensorkg.tasks.rule_mining import suggest_rules as suggest_rules
     from tensorkg.loading import load as load
     from tensorkg.models.asalsan import ASALSAN as ASALSAN
+    from tensorkg.models.complex import ComplEx as ComplEx
     from tensorkg.models.cp import CP as CP
+    from tensorkg.models.distmult import DistMult as DistMult
     from tensorkg.models.rescal import RESCAL as RESCAL
     from tensorkg.models.simple import SimplE as SimplE
     from tensorkg.solvers.settings import ALS as ALS
+    from tensorkg.solvers.settings import SGD as SGD
     from tensorkg.solvers.settings import WeightedALS as WeightedALS
     from tensorkg.tasks.cross_validation import cross_validate_cells as cross_validate_cells
     from tensorkg.tasks.evaluation import evaluate as evaluate
     from tensorkg.tasks.folds import TripleKFold as TripleKFold
     from tensorkg.tasks.rank_selection import select_rank as select_rank
+    from tensorkg.tasks.rule_mining import suggest_rules as suggest_rules
 
 # Each name loads on first use: scikit-learn and Numba take a second to import.
 _HOMES = {

@@ -18,7 +18,7 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
 settings.load_profile("quick")
 
-MODELS = {
+LEAST_SQUARES = {
     "RESCAL-ALS": (tk.RESCAL, tk.ALS),
     "RESCAL-nonnegative": (tk.RESCAL, partial(tk.ALS, nonnegative=True)),
     "ASALSAN-ALS": (tk.ASALSAN, tk.ALS),
@@ -28,14 +28,30 @@ MODELS = {
     "CP-WeightedALS": (tk.CP, tk.WeightedALS),
     "SimplE-WeightedALS": (tk.SimplE, tk.WeightedALS),
     "SimplE-ALS": (tk.SimplE, tk.ALS),
+    "SimplE-ignr": (partial(tk.SimplE, ignr=True), tk.WeightedALS),
+}
+MODELS = LEAST_SQUARES | {
+    "SimplE-logistic": (tk.SimplE, partial(tk.SGD, loss="logistic")),
+    "ComplEx-softmax": (tk.ComplEx, tk.SGD),
+    "CP-softmax": (tk.CP, tk.SGD),
+    "DistMult-softmax": (tk.DistMult, tk.SGD),
+    "ComplEx-margin": (tk.ComplEx, partial(tk.SGD, loss="margin")),
+    "RESCAL-softmax": (tk.RESCAL, tk.SGD),
 }
 
 
 @pytest.fixture(params=MODELS)
 def make(request):
     """Builds each model with each of its solvers. Solver settings go by their own names."""
-    model, solver = MODELS[request.param]
+    return builder(*MODELS[request.param])
 
+
+@pytest.fixture(params=LEAST_SQUARES)
+def make_least_squares(request):
+    return builder(*MODELS[request.param])
+
+
+def builder(model, solver):
     def build(rank=5, dtype="float32", n_jobs=None, random_state=0, **solver_settings):
         options = {"dtype": dtype, "n_jobs": n_jobs, "random_state": random_state}
         return model(rank, solver(**solver_settings), verbose=False, **options)

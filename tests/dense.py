@@ -31,8 +31,13 @@ def scores(model):
         return rescal(*factors)
     if isinstance(model, tk.ASALSAN):
         return asalsan(*factors)
+    if isinstance(model, tk.DistMult):
+        return cp(factors[0], *factors)
+    if isinstance(model, tk.ComplEx):
+        entities, relations = factors[0] + 1j * factors[1], factors[2] + 1j * factors[3]
+        return cp(entities, entities.conj(), relations).real
     forward = cp(*factors[:3])
-    if isinstance(model, tk.CP):
+    if isinstance(model, tk.CP) or model.ignr:
         return forward
     return (forward + cp(*factors[:2], factors[3]).transpose(1, 0, 2)) / 2
 

@@ -127,11 +127,11 @@ def test_a_spectral_start_spans_the_leading_singular_vectors(seed):
     assert fit(tk.RESCAL, x, 3, reg=0, init="spectral", max_iter=1).relative_error_ < 1.02 * best
 
 
-def test_a_spectral_start_on_a_huge_sparse_graph_finds_its_blocks(make):
+def test_a_spectral_start_on_a_huge_sparse_graph_finds_its_blocks(make_least_squares):
     cells = np.ndindex(3, 9, 9)
     blocks = [(20 * b + i, b, 20 * b + 10 + j) for b, i, j in cells if max(i, j) < 3 * b + 3]
     graph = tk.KnowledgeGraph.from_triples(blocks, entities=range(200_000), relations=range(3))
-    model = make(6, init="spectral", max_iter=5).fit(graph)
+    model = make_least_squares(6, init="spectral", max_iter=5).fit(graph)
     assert model.score_triples(graph).min() > 0.4
 
 

@@ -50,12 +50,14 @@ def test_all_ways_to_score_agree(make, dtype):
 @pytest.mark.parametrize("settings", [{}, {"reg": 0, "max_iter": 50, "tol": 0}])
 def test_tiny_graphs_with_isolated_entities_and_empty_relations(make, rows, rank, settings):
     graph = tk.KnowledgeGraph.from_triples(rows, entities=range(4), relations=range(3))
-    scores = dense.scores(make(rank, **settings).fit(graph))
+    model = make(rank, **settings).fit(graph)
+    scores = dense.scores(model)
     assert scores.shape == (4, 4, 3)
     assert np.isfinite(scores).all()
-    assert scores.max() > 0.05
-    assert not scores[3].any()
     assert not scores[..., 2].any()
+    if model.solver_.squares_errors:  # the other losses only ask a fact to beat its rivals
+        assert scores.max() > 0.05
+        assert not scores[3].any()
 
 
 @given(st.integers(0, 10**6), st.integers(5, 40), st.integers(1, 6))
@@ -160,7 +162,9 @@ def test_a_bad_setting_is_refused_by_name_and_keeps_the_last_fit(make, scientist
 
 
 def test_what_does_not_go_together_is_refused_by_name(scientists, monkeypatch):
-    with pytest.raises(ValueError, match=r"RESCAL takes solver=tk.ALS\(\), not WeightedALS"):
+    with pytest.raises(
+        ValueError, match=r"RESCAL takes solver=tk.ALS\(\) or tk.SGD\(\), not WeightedALS"
+    ):
         tk.RESCAL(solver=tk.WeightedALS()).fit(scientists)
     with pytest.raises(ValueError, match="sample_weight needs WeightedALS"):
         tk.CP().fit(scientists, sample_weight=np.ones(len(scientists)))
@@ -202,8 +206,10 @@ def test_a_fitted_model_starts_a_new_graph_by_label(make, scientists):
     new = clone(make(8, "float64", max_iter=1, init=old)).fit(rows)
     cold = make(8, "float64", random_state=1, max_iter=1, init="random").fit(rows)
     before = old.score_triples(scientists)
-    warm_gap, cold_gap = (abs(m.score_triples(scientists) - before).mean() for m in (new, cold))
-    assert warm_gap < 0.75 * cold_gap
+    after = [m.score_triples(scientists) for m in (new, cold)]
+    if not old.solver_.squares_errors:  # a start is rescaled to suit the loss
+        after = [x * before.std() / x.std() for x in after]
+    assert abs(after[0] - before).mean() < 0.75 * abs(after[1] - before).mean()
     assert new.entity_embeddings().loc["Paul Langevin"].any()
     with pytest.raises(ValueError, match="of rank 3"):
         make(3, init=old).fit(rows)
@@ -235,7 +241,7 @@ def test_embeddings_are_a_labelled_copy(make, scientists):
     model = make().fit(scientists)
     frame = model.entity_embeddings()
     assert frame.index.tolist() == scientists.entities.tolist()
-    assert frame.shape[1] == (5 if isinstance(model, tk.RESCAL | tk.ASALSAN) else 10)
+    assert frame.shape[1] == (5 if isinstance(model, tk.RESCAL | tk.ASALSAN | tk.DistMult) else 10)
     assert_array_equal(frame.iloc[:, :5], model.factors_[0])
     assert not np.shares_memory(frame.to_numpy(), model.factors_[0])
 

@@ -104,8 +104,8 @@ def test_weighted_als_agrees_where_a_row_has_many_queries(n, m):
 
 
 @given(seed=seeds, rank=st.integers(1, 9), reg=st.sampled_from([0, 0.001, 0.1]))
-def test_exact_steps_never_raise_the_objective(make, seed, rank, reg):
-    model = make(rank, "float64", reg=reg, max_iter=15, tol=0)
+def test_exact_steps_never_raise_the_objective(make_least_squares, seed, rank, reg):
+    model = make_least_squares(rank, "float64", reg=reg, max_iter=15, tol=0)
     if isinstance(model.solver, tk.WeightedALS):
         model.solver.penalty = "l2"
     objective = model.fit(graph_of(dense.random_tensor(seed))).history_["objective"]

@@ -1,7 +1,6 @@
 """The commands that fit models, and the options that they share."""
 
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,14 +17,17 @@ if TYPE_CHECKING:
     from tensorkg.models.base import Model
 
 Unknown = Annotated[Path | None, Option(help="A file of triples that are neither true nor false.")]
+Rules = Annotated[Path | None, Option(help="A file of rules that every score must obey.")]
 Attributes = Annotated[Path | None, Option(help="rescal: a table with a row per entity.")]
 
 
 def _estimator(
-    model: Annotated[str, Option(help="simple, cp, rescal or asalsan.")] = "simple",
+    model: Annotated[
+        str, Option(help="simple, complex, distmult, cp, rescal or asalsan.")
+    ] = "simple",
     seed: Seed = 0,
     solver: Annotated[
-        str | None, Option(help="weighted-als or als. By default, the model's.")
+        str | None, Option(help="weighted-als, als or sgd. By default, the model's.")
     ] = None,
     reg: Annotated[
         list[float] | None, Option(help="The penalty's weight. als: may repeat, once per factor.")
@@ -37,7 +39,15 @@ def _estimator(
     accelerate: Annotated[bool | None, Option(help="als: extrapolate. On by default.")] = None,
     unobserved: Annotated[float | None, Option(help="weighted-als: the pull on rivals.")] = None,
     background: Annotated[float | None, Option(help="weighted-als: the pull on all cells.")] = None,
-    penalty: Annotated[str | None, Option(help="weighted-als: n3 or l2.")] = None,
+    penalty: Annotated[str | None, Option(help="weighted-als, sgd: n3 or l2.")] = None,
+    loss: Annotated[str | None, Option(help="sgd: softmax, logistic or margin.")] = None,
+    negatives: Annotated[int | None, Option(help="sgd: rivals per batch, or per fact.")] = None,
+    learning_rate: Annotated[float | None, Option(help="sgd: Adagrad's rate.")] = None,
+    batch_size: Annotated[int | None, Option(help="sgd: facts per step.")] = None,
+    decay: Annotated[bool | None, Option(help="sgd: lower the rate evenly to 0.")] = None,
+    balance: Annotated[float | None, Option(help="sgd: favour queries with few answers.")] = None,
+    relation_weight: Annotated[float | None, Option(help="sgd: also predict relations.")] = None,
+    ignr: Annotated[bool, Option("--ignr", help="simple: score one direction only.")] = False,
     dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
     n_jobs: Jobs = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
@@ -57,14 +67,25 @@ def _estimator(
         "unobserved": unobserved,
         "background": background,
         "penalty": penalty,
+        "loss": loss,
+        "negatives": negatives,
+        "learning_rate": learning_rate,
+        "batch_size": batch_size,
+        "decay": decay,
+        "balance": balance,
+        "relation_weight": relation_weight,
     }
     settings = {name: value for name, value in given.items() if value is not None}
-    for name in sorted(settings.keys() - {field.name for field in fields(solver_class)}):
-        other = "als" if solver_class is tk.WeightedALS else "weighted-als, for cp and simple"
+    for name in sorted(settings.keys() - solver_class().get_params().keys()):
+        owners = (cls for cls in (tk.ALS, tk.WeightedALS, tk.SGD) if name in cls().get_params())
         raise ValueError(
-            f"{solver_class.__name__} has no --{name}. It belongs to --solver {other}."
+            f"{solver_class.__name__} has no --{name.replace('_', '-')}. "
+            f"It belongs to --solver {' or '.join(cls.__name__ for cls in owners)}."
         )
+    if ignr and "ignr" not in model_class.options:
+        raise ValueError("--ignr belongs to --model simple.")
     options = {"dtype": dtype, "n_jobs": n_jobs, "verbose": False if quiet else None}
+    options |= {"ignr": True} if ignr else {}
     return model_class(solver=solver_class(**settings), random_state=seed, **options)
 
 
@@ -85,8 +106,9 @@ def fit(
     symmetric: Symmetric = None,
     unknown: Unknown = None,
     attributes: Attributes = None,
+    rules: Rules = None,
     sample_weight: Annotated[
-        str | None, Option(help="weighted-als: the column that says how far to trust a row.")
+        str | None, Option(help="weighted-als, sgd: the column that says how far to trust a row.")
     ] = None,
     facts: Annotated[bool, Option(help="Whether the model file holds the triples.")] = True,
 ) -> None:
@@ -104,7 +126,8 @@ def fit(
     held, began = read([valid]) if valid else None, perf_counter()
     if rank is None:
         rank = getattr(estimator.chosen_solver().init, "rank", estimator.rank)
-    estimator.set_params(rank=rank).fit(graph, held, sample_weight=weights, attributes=table)
+    estimator.set_params(rank=rank, rules=inputs.read_rules(read, rules))
+    estimator.fit(graph, held, sample_weight=weights, attributes=table)
     seconds, error = perf_counter() - began, estimator.relative_error_
     estimator.save(output, facts=facts)
     if estimator.verbose is not False:
@@ -126,11 +149,13 @@ def select_rank(
     symmetric: Symmetric = None,
     unknown: Unknown = None,
     attributes: Attributes = None,
+    rules: Rules = None,
     as_json: Json = False,
 ) -> None:
     """Compare ranks by fit, held-out quality and agreement, and recommend one."""
     graph = _read_graph(read, files, symmetric, unknown)
     table = inputs.read_attributes(read, attributes)
+    estimator.set_params(rules=inputs.read_rules(read, rules))
     found = tk.select_rank(
         estimator, graph, _values(ranks), restarts, metric=metric, attributes=table
     )
@@ -155,6 +180,7 @@ def cross_validate(
     symmetric: Symmetric = None,
     unknown: Unknown = None,
     attributes: Attributes = None,
+    rules: Rules = None,
     as_json: Json = False,
 ) -> None:
     """Hold out each part of all the cells in turn, and print the AUC-PR."""
@@ -162,8 +188,9 @@ def cross_validate(
     for name, _, values in (setting.partition("=") for setting in grid or ()):
         key = name if name == "rank" else f"solver__{name.replace('-', '_')}"
         choices[key] = choices.get(key, []) + _values(values)
+    estimator.set_params(rank=rank, rules=inputs.read_rules(read, rules))
     table = tk.cross_validate_cells(
-        estimator.set_params(rank=rank), _read_graph(read, files, symmetric, unknown), folds,
+        estimator, _read_graph(read, files, symmetric, unknown), folds,
         held_out=held_out, normalize=normalize, grid=choices,
         attributes=inputs.read_attributes(read, attributes),
     )  # fmt: skip

@@ -102,6 +102,11 @@ def read_attributes(read: Reader, path: Path | None) -> "pd.DataFrame | None":
     return tk.read_attributes(path, **shared) if path else None
 
 
+def read_rules(read: Reader, path: Path | None) -> Any:
+    """Such a file is typed apart from the triples, so it shares only their encoding."""
+    return tk.read_rules(path, encoding=read.keywords["encoding"]) if path else ()
+
+
 def _as_text(label: object) -> str:
     """An array with a column of values makes floats of its whole-number labels."""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)

@@ -211,7 +211,7 @@ class Objective(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """Rivals for all the answers in a batch: distinct rows, and what to add to their scores."""
+    """Rivals for all the answers in a batch: rows, and what to add to their scores."""
 
     rows: np.ndarray
     offsets: np.ndarray

@@ -43,6 +43,12 @@ def among(
     return pd.Series(own).isin(theirs).to_numpy()
 
 
+def only_links(coords: np.ndarray) -> np.ndarray:
+    """Which triples are the only link between their two entities, in either direction."""
+    pairs = group([coords[:RELATION].min(axis=0), coords[:RELATION].max(axis=0)])[0]
+    return np.bincount(pairs)[pairs] == 1
+
+
 def pair_keys(high: np.ndarray, low: np.ndarray | int) -> np.ndarray:
     """One int64 per pair, in the pairs' order. Unlike `pack`, it means the same in every call."""
     return high.astype(np.int64) << 32 | low

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.graph.rows import COLUMN_NAMES, Rows, as_rows, named_columns
+from tensorkg.graph.rules import KINDS, Rule
 
 _SAMPLE_LINES = 200
 _TITLE_LINES = 20
@@ -72,6 +73,25 @@ def parse_attributes(text: str, options: TextOptions) -> pd.DataFrame:
     if not index.is_unique:
         table.fail(int(index.duplicated().argmax()), "repeats an entity. Give each one row.")
     return pd.DataFrame({names[i]: table.attribute(i) for i in others}, index)
+
+
+def parse_rules(text: str, options: TextOptions) -> list[Rule]:
+    """A kind of rule and its one or two relations per line. Under a header, more may follow."""
+    if (table := _open_table(re.sub(r"(?m)^[ \t]*#.*", "", text), options)) is None:
+        return []
+    rows = [[table.columns[i][index] for i in table.used] for index in range(len(table.lines))]
+    header, rules = rows[0][0].casefold() in ("kind", "rule", "type"), []
+    for index, (word, *fields) in islice(enumerate(rows), header, None):
+        if (kind := KINDS.get(re.sub("[-_ ]", "", word.casefold()))) is None:
+            table.fail(
+                index, f"does not start with one of {', '.join(KINDS)}, as a field of its own."
+            )
+        wanted = len(kind.__match_args__)
+        labels = [field for field in fields[: 2 if header else None] if field]
+        if len(labels) != wanted:
+            table.fail(index, f"must name {('one relation', 'two relations')[wanted - 1]}.")
+        rules.append(kind(*labels))
+    return rules
 
 
 def _open_table(text: str, options: TextOptions) -> "_Table | None":

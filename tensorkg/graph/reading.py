@@ -1,4 +1,4 @@
-"""Graphs and their attributes from files, and graphs back to them."""
+"""Graphs, their attributes and their rules from files, and graphs back to them."""
 
 import csv
 import gzip
@@ -16,6 +16,7 @@ from tensorkg.files import FilePath
 from tensorkg.graph import delimited
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, Labels
 from tensorkg.graph.rows import Rows
+from tensorkg.graph.rules import Rule
 
 Parsed = TypeVar("Parsed")
 
@@ -84,6 +85,22 @@ def read_attributes(
     """
     options = _text_options(sep, True, None, skip_rows, quotes)
     return _parse_file(path, delimited.parse_attributes, options, encoding)
+
+
+def read_rules(
+    path: FilePath,
+    *,
+    sep: str | None = None,
+    skip_rows: int = 0,
+    quotes: bool | None = None,
+    encoding: str = "utf-8",
+) -> list[Rule]:
+    """Read a list for `rules=`, from lines such as `inverse,parent of,child of`.
+
+    A line that starts with # is a comment. The keywords are those of `read`.
+    """
+    options = _text_options(sep, None, None, skip_rows, quotes)
+    return _parse_file(path, delimited.parse_rules, options, encoding)
 
 
 def read_rows(path: FilePath, options: delimited.TextOptions, encoding: str = "utf-8") -> Rows:

@@ -267,9 +267,7 @@ class Model(BaseEstimator, ABC):
         rank, rng = whole_number("rank", self.rank), generator(self.random_state)
         engine = open_engine(self.device, _precision(self.dtype), self.n_jobs)
         if sample_weight is not None and settings.closed_world:
-            raise ValueError(
-                "ALS weighs every cell alike. sample_weight needs WeightedALS or SGD."
-            )
+            raise ValueError("ALS weighs every cell alike. sample_weight needs WeightedALS or SGD.")
         if attributes is not None and not self.takes_attributes:
             raise ValueError(f"{type(self).__name__} takes no attributes=. RESCAL does.")
         if attributes is not None and not settings.closed_world:
@@ -282,8 +280,8 @@ class Model(BaseEstimator, ABC):
         if attributes is not None:
             table = attribute_table(attributes, graph.entities, inputs.has_vocabulary(X), scale)
             powers = {**powers, "attributes": ATTRIBUTE_POWER}
-        ties, freedom = Ties.of(rules, graph.relations), rank * (n + m) / len(graph)
-        profile = Profile(powers, scale, 2 * len(graph) / n, stored / (n * n * m), freedom, graph.facts)
+        cells = inputs.as_cells(X, graph, scale, sample_weight)
+        ties, profile = Ties.of(rules, graph.relations), Profile.of(cells, powers, scale, rank)
         solver = settings.resolve(profile)
 
         search = settings.search(solver)
@@ -302,7 +300,6 @@ class Model(BaseEstimator, ABC):
             f"{name} of rank {rank:,} on {n:,} entities and {m:,} relations",
             "Lower the rank, or leave out rare entities.",
         )
-        cells = inputs.as_cells(X, graph, scale, sample_weight)
         if isinstance(solver, SGD) and not (cells.values > 0).any():
             raise ValueError("SGD learns from the triples of positive value, and there are none.")
         held = None if valid is None else validation(valid, graph, solver)
@@ -334,7 +331,7 @@ class Model(BaseEstimator, ABC):
         if not (search.settings or search.counts_sweeps):
             return problem.solver
         with progress_bar(None, "Choosing settings", "sweep", self.verbose, problem.began) as bar:
-            return Trials(problem, self._sweeps, self._scorer, bar).best_solver(search)
+            return Trials(problem, search, self._sweeps, self._scorer, bar).best_solver()
 
     def _scorer(self, problem: Problem, factors: Sequence[Array]) -> Family:
         engine = problem.engine

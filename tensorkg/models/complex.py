@@ -33,7 +33,12 @@ class ComplEx(ProductModel):
     solvers = (SGD,)
     layout = ComplExFactors
     axes = ("nr", "nr", "mr", "mr")
-    terms = (Term(1.0, (0, 0, 2)), Term(1.0, (1, 1, 2)), Term(1.0, (0, 1, 3)), Term(-1.0, (1, 0, 3)))
+    terms = (
+        Term(1.0, (0, 0, 2)),
+        Term(1.0, (1, 1, 2)),
+        Term(1.0, (0, 1, 3)),
+        Term(-1.0, (1, 0, 3)),
+    )
     paired = True
 
     def flip(self, factors: Sequence[Array]) -> Sequence[Array]:

@@ -45,7 +45,8 @@ class CP(ProductModel):
         # the opposite link's. Otherwise they only use up rank.
         if isinstance(solver, WeightedALS):
             return solver.unobserved != 0 or _mirrored_share(cells) > _WORTH_INVERSES
-        return isinstance(solver, SGD) and solver.loss == "softmax"
+        # A given start has no rows for inverses, and gradient steps would spoil it to learn them.
+        return isinstance(solver, SGD) and solver.loss == "softmax" and isinstance(solver.init, str)
 
 
 def _mirrored_share(cells: Cells) -> float:

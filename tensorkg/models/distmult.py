@@ -37,4 +37,6 @@ class DistMult(ProductModel):
         return factors
 
     def _obstacle(self, rule: Rule) -> str | None:
-        return "DistMult, whose scores are all symmetric" if isinstance(rule, Antisymmetric) else None
+        return (
+            "DistMult, whose scores are all symmetric" if isinstance(rule, Antisymmetric) else None
+        )

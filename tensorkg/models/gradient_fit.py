@@ -32,14 +32,21 @@ def gradient_sweeps(
 
     `start` has all of them, the entities alone, or none.
     """
-    engine, solver, rank, split = problem.engine, problem.solver, problem.rank, model.axes.count("nr")
+    engine, solver, rank, split = (
+        problem.engine,
+        problem.solver,
+        problem.rank,
+        model.axes.count("nr"),
+    )
     assert isinstance(solver, SGD)
     terms = [Term(weight, (h, t, r - split)) for weight, (h, t, r) in terms]
     blocks = len({term.blocks[RELATION] for term in terms}) or rank
     # A core has `rank` times as many entries as a diagonal, so each must be smaller.
     shrink = 1.0 if terms else rank**-0.5
     entities = _table(problem, start[:split], cells.coords[[HEAD, TAIL]], cells.shape[0], split, 1)
-    relations = _table(problem, start[split:], cells.coords[RELATION], cells.shape[2], blocks, shrink)
+    relations = _table(
+        problem, start[split:], cells.coords[RELATION], cells.shape[2], blocks, shrink
+    )
     if isinstance(solver.init, str) and solver.init == "spectral":
         flat = entities.reshape(len(entities), -1)
         vectors = singular_vectors(problem, cells.with_inverses(), split * rank)
@@ -54,7 +61,9 @@ def gradient_sweeps(
         numbered = np.arange(1.0, blocks * rank + 1).reshape(1, blocks, rank)
         flipped = model.flip(factors(numbered) if terms else [numbered])
         places = np.concatenate([block.ravel() for block in flipped])
-    form = Form(terms, model.paired, parity[: len(places) and None], abs(places) - 1, np.sign(places))
+    form = Form(
+        terms, model.paired, parity[: len(places) and None], abs(places) - 1, np.sign(places)
+    )
     rows = relations.reshape(len(relations), -1)
     for row in np.flatnonzero(parity):
         mirrored = rows[row][form.mirror.astype(int)] * engine.array(parity[row] * form.signs)
@@ -85,7 +94,8 @@ def _table(
 
 def gradient_numbers(model: "Model", solver: SGD, n: int, m: int, triples: int, rank: int) -> int:
     """About how many numbers `SGD` holds besides the factors: tables, squares and ledgers."""
-    assert solver.batch_size is not None and solver.negatives is not None
+    assert solver.batch_size is not None
+    assert solver.negatives is not None
     sizes = [math.prod(shape) for shape in model.factor_shapes(1, 1, rank).values()]
     entity = model.axes.count("nr") * rank
     relation, batch = sum(sizes) - entity, min(solver.batch_size, 2 * triples)

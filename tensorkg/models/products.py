@@ -49,7 +49,11 @@ class ProductModel(Model):
     def _arrange(self, problem: Problem, factors: Sequence[Array]) -> Sequence[Array]:
         m, last = problem.graph.shape[2], factors[-1]
         if len(last) > m:  # it was fitted as a CP with inverses
-            factors = [*factors[:2], last[:m], unfolded(problem.engine, last[:m], last[m:], problem.ties)]
+            factors = [
+                *factors[:2],
+                last[:m],
+                unfolded(problem.engine, last[:m], last[m:], problem.ties),
+            ]
         return super()._arrange(problem, factors)
 
     def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:

@@ -15,7 +15,11 @@ class _Bar(tqdm):
 
 
 def progress_bar(
-    steps: Collection[Any] | None, title: str, unit: str, verbose: bool | None, began: float | None = None
+    steps: Collection[Any] | None,
+    title: str,
+    unit: str,
+    verbose: bool | None,
+    began: float | None = None,
 ) -> tqdm:
     """Shown at once if `verbose`, never if it is False, and otherwise once the job is long."""
     spent = 0 if began is None else perf_counter() - began

@@ -14,11 +14,13 @@ Flip = Callable[[Sequence[Array]], Sequence[Array]]
 def leaders_cells(cells: Cells, ties: Ties) -> Cells:
     if not ties.binding:
         return cells
-    return _merged(cells._replace(coords=ties.restate(cells.coords), unknown=ties.restate(cells.unknown)))
+    return _merged(
+        cells._replace(coords=ties.restate(cells.coords), unknown=ties.restate(cells.unknown))
+    )
 
 
 def folded(cells: Cells, ties: Ties) -> Cells:
-    """Cells with inverses, where a relation that has a parity is its own inverse, with that sign."""
+    """Cells with inverses, where a relation with a parity is its own inverse, with that sign."""
     if not ties.parity.any():
         return cells
     m = len(ties.parity)
@@ -56,4 +58,6 @@ def _merged(cells: Cells) -> Cells:
     values = np.bincount(groups, cells.weights * cells.values) / weights
     unknown = cells.unknown[:, group(cells.unknown)[1]]
     unknown = unknown.compress(~among(unknown, cells.coords), axis=1)
-    return Cells(cells.shape, cells.coords.take(first, 1), values, weights / np.bincount(groups), unknown)
+    return Cells(
+        cells.shape, cells.coords.take(first, 1), values, weights / np.bincount(groups), unknown
+    )

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from tensorkg.graph.coords import HEAD, TAIL, group, no_coords
+from tensorkg.engines.base import Cells
+from tensorkg.graph.coords import no_coords, only_links
 
 
 @dataclass(frozen=True)
@@ -16,17 +18,42 @@ class Profile:
     Attributes:
         powers: By name, the power of `scale` that turns each factor of a solver's into the user's.
         scale: The root mean square of the values.
-        degree: The mean number of triples that an entity is in.
-        density: The share of all cells that are stated or unknown.
-        freedom: The rank times the number of labels, per triple: how easily a fit can memorize.
+        size: The numbers of entities and of relations.
     """
 
     powers: Mapping[str, float]
     scale: float = 1.0
-    degree: float = 1.0
-    density: float = 0.0
-    freedom: float = 1.0
+    rank: int = 1
+    size: tuple[int, int] = (1, 1)
+    triples: int = 1
+    unknown: int = 0
     facts: np.ndarray = field(default_factory=no_coords)
+
+    @classmethod
+    def of(cls, cells: Cells, powers: Mapping[str, float], scale: float, rank: int) -> Self:
+        counts = cells.shape[1:], len(cells.values), cells.unknown.shape[1]
+        facts = cells.coords if cells.values.min() > 0 else cells.coords[:, cells.values > 0]
+        return cls(powers, scale, rank, *counts, facts)
+
+    @property
+    def degree(self) -> float:
+        """The mean number of triples that an entity is in."""
+        return 2 * self.triples / self.size[0]
+
+    @property
+    def density(self) -> float:
+        """The share of all cells that are stated or unknown."""
+        return (self.triples + self.unknown) / (self.size[0] ** 2 * self.size[1])
+
+    @property
+    def sparsity(self) -> float:
+        """The pairs of entities per triple."""
+        return self.size[0] ** 2 / self.triples
+
+    @property
+    def freedom(self) -> float:
+        """The rank times the labels, per triple: how easily a fit can memorize."""
+        return self.rank * sum(self.size) / self.triples
 
     @cached_property
     def novelty(self) -> float:
@@ -35,6 +62,4 @@ class Profile:
         Where it is low, a missing fact mostly restates a known one, so a close fit predicts
         best. Where it is high, a fit must generalize.
         """
-        ends = self.facts[HEAD], self.facts[TAIL]
-        links = np.bincount(group([np.minimum(*ends), np.maximum(*ends)])[0])
-        return float(np.count_nonzero(links == 1) / max(self.facts.shape[1], 1))
+        return float(only_links(self.facts).sum() / max(self.facts.shape[1], 1))

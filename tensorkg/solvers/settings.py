@@ -25,7 +25,7 @@ INIT_CHOICES = 'init must be "auto", "random", "spectral", a fitted model, or'
 
 
 class _Loss(NamedTuple):
-    """The defaults that go with a loss of `SGD`. `restraint` is its `reg`, beside softmax's."""
+    """The defaults that go with a loss of `SGD`. `restraint` is its `reg`, over softmax's."""
 
     negatives: int
     learning_rate: float
@@ -36,8 +36,8 @@ class _Loss(NamedTuple):
 
 _POWERS = {"n3": 3, "l2": 2}
 _LOSSES = {
-    "softmax": _Loss(256, 0.4, "n3", 20, 1.0),
-    "logistic": _Loss(10, 0.1, "l2", 40, 0.02),
+    "softmax": _Loss(512, 0.4, "n3", 20, 1.0),
+    "logistic": _Loss(10, 0.2, "l2", 40, 0.005),
     "margin": _Loss(10, 0.1, "l2", 40, 0.02),
 }
 
@@ -49,11 +49,14 @@ class Search(NamedTuple):
         settings: The positive numbers that the user left out.
         counts_sweeps: Whether `max_iter` is to be chosen too.
         trial_sweeps: How long each trial is. With None, each goes on from the best one so far.
+        new_links: Whether to hold out only facts whose entities have no other link, where most
+            facts are such. The rest reward a fit that memorizes.
     """
 
     settings: Sequence[str] = ()
     counts_sweeps: bool = False
     trial_sweeps: int | None = None
+    new_links: bool = False
 
 
 class Solver(BaseEstimator, ABC):
@@ -101,13 +104,17 @@ class Solver(BaseEstimator, ABC):
         """What trial fits should choose, of all that `resolve` could only estimate."""
         return Search()
 
+    def changed(self, **settings: Any) -> Self:
+        return replace(self, **settings)
+
     def scaled(self, name: str, factor: float) -> Self:
-        """A copy of resolved settings, with one of them multiplied."""
-        return copy(self).set_params(**{name: _rounded(factor * getattr(self, name))})
+        return self.changed(**{name: _rounded(factor * getattr(self, name))})
 
     def _left_out(self, *names: str) -> list[str]:
         """None of them after a given start, which may have seen what a trial holds out."""
-        return [name for name in names if getattr(self, name) is None and isinstance(self.init, str)]
+        return [
+            name for name in names if getattr(self, name) is None and isinstance(self.init, str)
+        ]
 
     def _common(self, max_iter: Any) -> dict[str, Any]:
         if isinstance(self.init, str) and self.init not in STARTS:
@@ -213,11 +220,11 @@ class WeightedALS(Solver):
     init: Any = "auto"
 
     def resolve(self, profile: Profile) -> Self:
-        unobserved = _given(self.unobserved, _rounded(2 * 15**profile.novelty))
+        unobserved = _given(self.unobserved, _rounded(min(2 * 40**profile.novelty, 20)))
         unobserved = non_negative("unobserved", unobserved)
         one_of("penalty", self.penalty, ("n3", "l2"))
         background = _given(self.background, float(unobserved > 0))
-        usual = _rounded(min(0.0005 * profile.freedom * max(unobserved / 3, 1) ** 0.5, 0.02))
+        usual = _rounded(min(0.0005 * profile.freedom**0.5 * 7**profile.novelty, 0.02))
         usual = _STATED_ONLY_REG[self.penalty] if self.stated_only else usual
         reg = _given(self.reg, usual * self._unit(profile.scale))
         return replace(
@@ -235,7 +242,8 @@ class WeightedALS(Solver):
     def search(self, resolved: Self) -> Search:
         if self.unobserved == 0:
             return Search()
-        return Search(self._left_out("unobserved", "reg"), self.max_iter is None and self.tol > 0)
+        counts_sweeps = self.max_iter is None and self.tol > 0
+        return Search(self._left_out("unobserved", "reg"), counts_sweeps, new_links=True)
 
     def weights(self, scale: float) -> Weights:
         """The resolved settings, in the solver's units."""
@@ -261,13 +269,14 @@ class SGD(Solver):
 
     Args:
         loss: "softmax", "logistic" or "margin".
-        negatives: For softmax, the rivals that a batch shares: by default 256. Otherwise the
+        negatives: For softmax, the rivals that a batch shares: by default 512. Otherwise the
             corrupted triples per fact: by default 10.
-        learning_rate: By default 0.4 for softmax, and otherwise 0.1.
+        learning_rate: By default 0.4 for softmax, 0.2 for logistic and 0.1 for margin.
         batch_size: The facts per step. By default 500, or fewer so that an epoch has 25 steps.
         reg: The penalty on each row, per triple of a batch that uses it.
         penalty: "n3" (cubic) or "l2". By default "n3" for softmax, and otherwise "l2".
-        max_iter: The epochs. By default 20 for softmax, and more if an epoch has few steps.
+        max_iter: The epochs. By default 20 for softmax and otherwise 40, or up to five times
+            as many if an epoch has few steps, or an entity few triples.
         init: "random", "spectral", factor arrays in the layout of `factors_`, or a fitted model.
         decay: Whether the rate falls evenly to 0 by the last epoch. By default, for softmax.
         balance: Softmax only. Of a fact's two queries, how much to favour the one with fewer
@@ -295,15 +304,17 @@ class SGD(Solver):
         softmax = one_of("loss", self.loss, _LOSSES) == "softmax"
         usual = _LOSSES[self.loss]
         penalty = one_of("penalty", _given(self.penalty, usual.penalty), _POWERS)
-        balance = _given(self.balance, softmax * _rounded(max(profile.novelty / 2, 0.05)))
+        balance = _given(self.balance, softmax * _rounded(min(max(3 / profile.degree, 0.1), 1)))
         weights = {"balance": balance, "relation_weight": self.relation_weight}
         weights = {name: non_negative(name, weight) for name, weight in weights.items()}
         for name in filter(weights.get, () if softmax else weights):
             raise ValueError(f'{name} belongs to loss="softmax", not to {self.loss!r}.')
         facts = max(profile.facts.shape[1], 1)
         batch = whole_number("batch_size", _given(self.batch_size, min(max(facts // 25, 16), 500)))
-        epochs = usual.epochs * min(max(100 * batch / facts, 1), 5)
-        reg = min(0.002 * profile.freedom**0.5 * 7**profile.novelty, 0.08) * usual.restraint
+        epochs = usual.epochs * min(max(100 * batch / facts, 8 / profile.degree, 1), 5)
+        # From about 0.15, softmax's penalty shrinks every factor to 0.
+        reg = 1e-4 * profile.rank**0.25 * profile.sparsity**0.35 * 30 ** min(profile.novelty, 0.6)
+        reg = min(max(reg, 0.0005 * profile.freedom, 0.007), 0.08) * usual.restraint
         rate = non_negative("learning_rate", _given(self.learning_rate, usual.learning_rate))
         if not rate:
             raise ValueError("learning_rate must be above 0.")

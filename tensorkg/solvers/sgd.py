@@ -2,13 +2,14 @@
 
 Each fact (h, r, t), with score s, adds one of these losses to the objective:
 
-    logistic   log(1 + e^−s) + Σ_corrupted log(1 + e^s′)
-    margin     Σ_corrupted max(0, 1 − s + s′)
+    logistic   log(1 + e^−s) + Σ_corrupted log(1 + e^z)
+    margin     Σ_corrupted max(0, 1 − s + z)
     softmax    − w log p(t | h, r) − (1 − w) log p(h | r, t) − relation_weight · log p(r | h, t)
 
-A corrupted triple has another head or tail, drawn evenly. Each p is a softmax of scores. Its sum
-is estimated from rivals that the whole batch shares. The rivals of a relation are also tried with
-the head and tail swapped. With c the number of a query's answers, w is in proportion to c^−balance.
+A corrupted triple, with score z, has another head or tail, drawn evenly. Each p is a softmax of
+scores, whose sum is estimated from rivals that the whole batch shares. A relation's rivals are
+also tried with the head and tail swapped. w and 1 − w are in proportion to each query's number of
+answers, to the power −balance.
 
 The fact and each corrupted triple also add reg · Σ|x|^power over their three rows. So a step
 changes only the rows that its batch uses.
@@ -67,7 +68,9 @@ def sgd(
     facts = np.flatnonzero(cells.values > 0)
     cells = cells.where(facts[np.argsort(cells.coords[RELATION][facts], kind="stable")])
     weights = _query_weights(cells, recipe)
-    objective = Objective(recipe.loss, cells.coords, weights, recipe.reg, recipe.power, cells.unknown)
+    objective = Objective(
+        recipe.loss, cells.coords, weights, recipe.reg, recipe.power, cells.unknown
+    )
     learner = engine.learner(tables, form, objective)
     rivals = (_shared if recipe.loss == "softmax" else _corrupted)(cells, recipe, rng)
     steps = -(-len(facts) // recipe.batch_size)
@@ -103,7 +106,9 @@ def _corrupted(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals
     n = cells.shape[0]
 
     def draw(batch: np.ndarray) -> Corrupted:
-        draws = rng.integers(2 * max(n - 1, 1), size=(len(batch), recipe.negatives), dtype=np.uint32)
+        draws = rng.integers(
+            2 * max(n - 1, 1), size=(len(batch), recipe.negatives), dtype=np.uint32
+        )
         axes, others = (draws & 1).view(np.int32), (draws >> 1).view(np.int32)
         heads, tails = cells.coords[HEAD][batch, None], cells.coords[TAIL][batch, None]
         others += others >= heads + axes * (tails - heads) + (n == 1)  # skips the true entity
@@ -114,26 +119,30 @@ def _corrupted(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals
 
 def _shared(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals:
     entities = _sampler(cells.coords[[HEAD, TAIL]], recipe.negatives, rng)
-    relations = _sampler(cells.coords[RELATION], recipe.negatives * bool(recipe.relation_weight), rng)
+    relations = _sampler(
+        cells.coords[RELATION], recipe.negatives * bool(recipe.relation_weight), rng
+    )
     return lambda _: (entities(), relations())
 
 
 def _sampler(uses: np.ndarray, size: int, rng: np.random.Generator) -> Callable[[], Shared]:
-    """Draws up to `size` distinct labels, each with −log of its chance as its offset.
+    """Draws up to `size` labels, each with −log of how often it is drawn as its offset.
 
     The sum of their exp(score + offset) is then an unbiased estimate of that over all labels.
+    One comes from each of `size` strata of degree. Each stratum needs a draw of its own: with one
+    for all, the same few sets recur, and a model learns to beat each set apart.
     """
     degrees = np.bincount(uses.ravel())
-    labels = rng.permutation(np.flatnonzero(degrees)).astype(np.int32)
+    labels = np.argsort(-degrees, kind="stable")[: np.count_nonzero(degrees)].astype(np.int32)
     if not 0 < size < len(labels):
         every = Shared(labels[:size], np.zeros(len(labels), np.float32)[:size])
         return lambda: every
     chances = inclusion_chances(degrees[labels] ** _FLATTENING, size)
-    ends, comb = np.cumsum(chances)[:-1], np.arange(size)
+    ends, strata = np.cumsum(chances)[:-1], np.arange(size)
     offsets = -np.log(chances).astype(np.float32)
 
     def draw() -> Shared:
-        chosen = ends.searchsorted(comb + rng.random(), "right")
+        chosen = ends.searchsorted(strata + rng.random(size), "right")
         return Shared(labels[chosen], offsets[chosen])
 
     return draw

@@ -8,7 +8,7 @@ from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.gather import gather_add, prefetch
 
 BUCKETS = 64
-"""Rows are dealt to the threads by their remainder. Sums are kept per remainder, not per thread."""
+"""Threads own ranges of rows. Sums are kept per range, and so do not depend on the owner."""
 
 _AHEAD = 2
 
@@ -57,7 +57,7 @@ def update(
 ) -> None:
     """Step the rows of the buckets that are `mine`, and set those buckets' penalty in `costs`."""
     rows, squares, parity, mirror, signs = table
-    touched, uses, pointers, sources, weights = _by_row(ledger, pages, mine, slots)
+    touched, uses, pointers, sources, weights = _by_row(ledger, pages, mine, len(rows), slots)
     vectors = ledger.vectors.reshape(-1, rows.shape[1])
     gradient, sums = np.empty(rows.shape[1], rows.dtype), np.zeros(BUCKETS)
     for i, row in enumerate(touched):
@@ -73,7 +73,9 @@ def update(
                     gradient[c] = (gradient[c] + sign * gradient[other]) / 2
                     gradient[other] = sign * gradient[c]
         # A row that is no longer finite makes the objective NaN.
-        sums[row % BUCKETS] += cost + 0 * _move(rows[row], squares[row], gradient, rate)
+        sums[row * BUCKETS // len(rows)] += cost + 0 * _move(
+            rows[row], squares[row], gradient, rate
+        )
     for bucket in range(BUCKETS):
         if mine[bucket]:
             costs[bucket] = sums[bucket]
@@ -81,9 +83,9 @@ def update(
 
 @kernel
 def _by_row(
-    ledger: Ledger, pages: int, mine: np.ndarray, slots: np.ndarray
+    ledger: Ledger, pages: int, mine: np.ndarray, size: int, slots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The entries, grouped by row and in their order. `slots` holds −1 per row, before and after."""
+    """The entries, grouped by row and in their order. `slots` is all −1, before and after."""
     vectors, places, amounts = ledger
     most, count = pages * places.shape[1], 0
     touched, pointers = np.empty(most, np.int32), np.zeros(min(most, len(slots)) + 2, np.int64)
@@ -92,7 +94,7 @@ def _by_row(
             row = places[page, entry, 0]
             if row < 0:
                 break
-            if mine[row % BUCKETS]:
+            if mine[row * BUCKETS // size]:
                 if slots[row] < 0:
                     slots[row], touched[count] = count, row
                     count += 1

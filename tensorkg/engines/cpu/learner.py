@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkg.engines.base import Corrupted, Form, Objective, Shared
-from tensorkg.engines.cpu import gradients
 from tensorkg.engines.cpu.adagrad import BUCKETS, Ledger, Penalty, Table, update
 from tensorkg.engines.cpu.contracting import Algebra
+from tensorkg.engines.cpu.corrupted import corrupted_chunks
+from tensorkg.engines.cpu.gradients import Data
 from tensorkg.engines.cpu.layout import empty
+from tensorkg.engines.cpu.softmax import softmax_chunks
 from tensorkg.engines.cpu.threads import Threads
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, pair_keys
 
@@ -60,9 +62,7 @@ class CpuLearner:
         order = np.lexsort([keys, unknown[HEAD]])
         pointers = np.searchsorted(unknown[HEAD][order], np.arange(len(entities) + 1))
         triples, weights = objective.triples.T.copy(), objective.weights.T.astype(dtype, order="C")
-        self._data = gradients.Data(
-            entities, relations, algebra, triples, weights, pointers, keys[order]
-        )
+        self._data = Data(entities, relations, algebra, triples, weights, pointers, keys[order])
         self._penalty = Penalty(float(objective.reg), objective.power, form.paired)
         self._margin, self._threads = objective.loss == "margin", threads
         self._plans: dict[tuple[int, ...], _Plan] = {}
@@ -76,10 +76,10 @@ class CpuLearner:
     ) -> float:
         if isinstance(rivals, Corrupted):
             key = len(batch), rivals.entities.shape[1], 0, 0
-            enter = partial(gradients.corrupted_chunks, self._data, batch, rivals, self._margin)
+            enter = partial(corrupted_chunks, self._data, batch, rivals, self._margin)
         else:
             key = len(batch), 0, len(rivals[0].rows), len(rivals[1].rows)
-            enter = partial(gradients.softmax_chunks, self._data, batch, rivals)
+            enter = partial(softmax_chunks, self._data, batch, rivals)
         if key not in self._plans:
             self._plans[key] = self._plan(*key)
         bounds, ledgers, workers = self._plans[key]
