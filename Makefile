@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench paper
 
 demo: .venv/installed
 	$(BIN)/tensorkg demo
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 bench: .venv/installed $(PEERS)/installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 		$(BIN)/python benchmarks/run.py --peers $(PEERS)/bin/python $(TABLES)
+
+paper: .venv/installed
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/paper.py $(TABLES)
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv

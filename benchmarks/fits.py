@@ -18,3 +18,7 @@ def als(model, name, rank, sweeps, dtype="float64", n_jobs=None, accelerate=Fals
 def sweep(model, name, rank, short=2, long=42, repeats=5, **options):
     als(model, name, rank, 1, **options)
     return sweep_seconds(lambda n: als(model, name, rank, n, **options), short, long, repeats)
+
+
+def test_mrr(model, name):
+    return tk.evaluate(model, data(name).test, known=[data(name).valid]).mrr

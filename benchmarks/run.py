@@ -14,9 +14,10 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import links
 import numpy as np
 import structure
-from fits import als, data, sweep
+from fits import als, data, sweep, test_mrr
 from report import at_least, at_most, ms, row, table, verdict
 from timing import median_seconds, seconds
 
@@ -97,32 +98,29 @@ def scaling():
 
 
 @cache
-def simple(name, default=False):
+def simple(name):
     """A fitted SimplE of rank 200, and the median seconds of its fit."""
-    solver = None if default else tk.WeightedALS(background=0, tol=0, **ACCURACY[name][0])
+    solver = tk.WeightedALS(background=0, tol=0, **ACCURACY[name][0])
     tk.SimplE(random_state=0).fit(data("umls").train)  # compile
     model = tk.SimplE(200, solver, random_state=0, verbose=False)
     return model, median_seconds(lambda: model.fit(data(name).train), 3)
 
 
-def test_mrr(model, name):
-    return tk.evaluate(model, data(name).test, known=[data(name).valid]).mrr
+def pykeen_epoch():
+    """P, the unit of time."""
+    return peer("pykeen-epoch", "wn18", 200)
 
 
 def accuracy():
-    epoch = peer("pykeen-epoch", "wn18", 200)
-    columns = "Settings", "Sweeps", "Test MRR (target)", "Fit, s", "Fit, P (target)"
+    epoch = pykeen_epoch()
+    columns = "Sweeps", "Test MRR (target)", "Fit, s", "Fit, P (target)"
     table(f"SimplE, rank 200 (P = {epoch:.1f} s)", "Graph", *columns)
     for name, (settings, goal, allowed) in ACCURACY.items():
         model, took = simple(name)
         mrr = test_mrr(model, name)
         quality = verdict(f"{mrr:.4f}", goal, mrr >= goal)
         speed = verdict(f"{took / epoch:.2f}", f"{allowed:.2f}", took / epoch <= allowed)
-        row(name, "tuned", settings["max_iter"], quality, f"{took:.1f}", speed)
-    for name in (*ACCURACY, "fb15k", "codex-s", "kinships", "umls"):
-        model, took = simple(name, default=True)
-        mrr = f"{test_mrr(model, name):.4f}"
-        row(name, "default", len(model.history_), mrr, f"{took:.1f}", f"{took / epoch:.2f}")
+        row(name, settings["max_iter"], quality, f"{took:.1f}", speed)
 
 
 def evaluate():
@@ -130,7 +128,9 @@ def evaluate():
     columns = "PyKEEN, s", "tensorkg, s", "Faster (target)", "Bare product, s", "÷ product (target)"
     table("Ranking the test split of FB15k-237", "Rank", *columns)
     for rank in (100, 200):
-        model = tk.SimplE(rank, tk.WeightedALS(max_iter=2), random_state=0, verbose=False)
+        model = tk.SimplE(
+            rank, tk.WeightedALS(7, reg=0.01, max_iter=2), random_state=0, verbose=False
+        )
         model.fit(data(name).train).score(data(name).valid)
         ours = median_seconds(lambda model=model: test_mrr(model, name), 5)
         bare = bare_product(2 * len(data(name).test), model.entity_embeddings().to_numpy())
@@ -211,8 +211,9 @@ TABLES = {
         command,
         compilation,
         *structure.TABLES,
+        links.defaults,
     )
-}
+} | {"epoch": lambda: links.epoch(pykeen_epoch()), "links": lambda: links.links(pykeen_epoch())}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -36,7 +36,9 @@ def test_the_demo_finds_the_missing_facts(run):
     assert best == ["Paris", "mathematics", "the Kaiser Wilhelm Society"]
 
 
-@pytest.mark.parametrize("model", [tk.SimplE, tk.CP, tk.RESCAL, tk.ASALSAN])
+@pytest.mark.parametrize(
+    "model", [tk.SimplE, tk.ComplEx, tk.DistMult, tk.CP, tk.RESCAL, tk.ASALSAN]
+)
 def test_the_commands_give_the_librarys_results(run, model):
     run("split facts.csv -o parts --valid 10 --test 0.1")
     train, valid, test = (tk.read(f"parts/{name}.tsv") for name in ("train", "valid", "test"))
@@ -175,3 +177,25 @@ def test_selecting_and_cross_validating_give_the_librarys_tables(run, scientists
     grid = {"solver__reg": [0.01, 0.3]}
     table = tk.cross_validate_cells(tk.RESCAL(6, random_state=0), scientists, 3, grid=grid)
     assert json.loads(run(line)) == table.reset_index().to_dict("records")
+
+
+def test_every_setting_of_sgd_is_an_option(run):
+    settings = "--loss softmax --negatives 7 --learning-rate 0.3 --batch-size 9 --reg 0.02"
+    more = "--penalty l2 --max-iter 4 --no-decay --balance 0.5 --relation-weight 0.2 --tol 0"
+    run(f"fit facts.csv -o m.tkg --rank 4 --solver sgd --ignr {settings} {more}")
+    wanted = tk.SGD("softmax", 7, 0.3, 9, 0.02, "l2", 4, "auto", False, 0.5, 0.2, 0)
+    assert tk.load("m.tkg").solver_.get_params() == wanted.get_params()
+    assert json.loads(run("info m.tkg --json"))["ignr"] is True
+    assert "--model simple" in run("fit facts.csv -o m.tkg --model cp --ignr", fails=True)
+
+
+def test_suggested_rules_can_be_given_back(run):
+    rows = [(f"e{i}", "part of", f"e{i + 50}") for i in range(20)]
+    rows += [(t, "has part", h) for h, _, t in rows[1:]]
+    pd.DataFrame(rows).to_csv("parts.csv", index=False, header=False)
+    Path("rules.tsv").write_text(run("suggest-rules parts.csv"))
+    run("fit parts.csv -o m.tkg --rank 30 --rules rules.tsv")
+    assert tk.load("m.tkg").rules == [tk.Inverse("part of", "has part")]
+    answer = run("complete m.tkg --head e50 -k 1 --json --relation", "has part")
+    assert json.loads(answer)[0]["tail"] == "e0"
+    assert "Unknown relation" in run("fit facts.csv -o m.tkg --rules rules.tsv", fails=True)

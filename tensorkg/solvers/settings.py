@@ -38,7 +38,7 @@ _POWERS = {"n3": 3, "l2": 2}
 _LOSSES = {
     "softmax": _Loss(512, 0.4, "n3", 20, 1.0),
     "logistic": _Loss(10, 0.2, "l2", 40, 0.005),
-    "margin": _Loss(10, 0.1, "l2", 40, 0.02),
+    "margin": _Loss(10, 0.1, "l2", 40, 0.15),
 }
 
 
@@ -224,7 +224,8 @@ class WeightedALS(Solver):
         unobserved = non_negative("unobserved", unobserved)
         one_of("penalty", self.penalty, ("n3", "l2"))
         background = _given(self.background, float(unobserved > 0))
-        usual = _rounded(min(0.0005 * profile.freedom**0.5 * 7**profile.novelty, 0.02))
+        usual = min(0.0005 * profile.freedom**0.5 * 7**profile.novelty, 0.02)
+        usual = _rounded(min(max(usual, 0.004 * profile.rank / profile.size[0]), 0.03))
         usual = _STATED_ONLY_REG[self.penalty] if self.stated_only else usual
         reg = _given(self.reg, usual * self._unit(profile.scale))
         return replace(
