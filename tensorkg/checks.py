@@ -19,7 +19,7 @@ def require_finite_fit(total: float) -> None:
     """For a sum of a running fit's numbers."""
     if not math.isfinite(total):
         raise NotFiniteError(
-            'The fit diverged: its numbers overflowed. Raise reg, or use dtype="float64".'
+            'The fit diverged. Raise reg, lower any learning_rate, or use dtype="float64".'
         )
 
 

@@ -191,11 +191,14 @@ def test_every_setting_of_sgd_is_an_option(run):
 
 def test_suggested_rules_can_be_given_back(run):
     rows = [(f"e{i}", "part of", f"e{i + 50}") for i in range(20)]
-    rows += [(t, "has part", h) for h, _, t in rows[1:]]
+    rows += [(t, 'has "part"', h) for h, _, t in rows[1:]]
     pd.DataFrame(rows).to_csv("parts.csv", index=False, header=False)
     Path("rules.tsv").write_text(run("suggest-rules parts.csv"))
     run("fit parts.csv -o m.tkg --rank 30 --rules rules.tsv")
-    assert tk.load("m.tkg").rules == [tk.Inverse("part of", "has part")]
-    answer = run("complete m.tkg --head e50 -k 1 --json --relation", "has part")
+    assert tk.load("m.tkg").rules == [tk.Inverse("part of", 'has "part"')]
+    answer = run("complete m.tkg --head e50 -k 1 --json --relation", 'has "part"')
     assert json.loads(answer)[0]["tail"] == "e0"
+    assert "Use --solver SGD." in run(
+        "fit parts.csv -o m.tkg --model rescal --rules rules.tsv", fails=True
+    )
     assert "Unknown relation" in run("fit facts.csv -o m.tkg --rules rules.tsv", fails=True)

@@ -1,24 +1,28 @@
 """Settings that are left out: estimated from the graph, and refined by trial fits."""
 
+import tracemalloc
+
 import dense
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import tensorkg as tk
-from tensorkg.models.trials import Trials
+from tensorkg.models.trials import _Trials
 from tensorkg.solvers.profile import Profile
 
 
 @pytest.fixture
 def trials(monkeypatch):
     """The solver and the number of cells of every trial run."""
-    seen, run = [], Trials._run
+    seen, run = [], _Trials._run
 
     def watched(self, solver, *arguments):
-        seen.append((solver, len(self._problem.cells.values)))
+        seen.append((solver, len(self.problem.cells.values)))
         return run(self, solver, *arguments)
 
-    monkeypatch.setattr(Trials, "_run", watched)
+    monkeypatch.setattr(_Trials, "_run", watched)
     return seen
 
 
@@ -78,3 +82,45 @@ def test_trials_recover_from_a_poor_estimate(model, error, benchmark_graph, monk
     resolve = solver.resolve
     monkeypatch.setattr(solver, "resolve", lambda *given: resolve(*given).scaled("reg", error))
     assert model(100, random_state=0).fit(data.train).score(data.valid, [data.test]) > good - 0.03
+
+
+@pytest.mark.parametrize("solver", [tk.WeightedALS(), tk.SGD(max_iter=5)])
+def test_facts_that_rules_restate_do_not_leak_into_the_trials(solver, graph):
+    rows = graph.to_frame()
+    twins = rows.assign(head=rows["tail"], tail=rows["head"], relation=rows["relation"] + 4)
+    model = tk.SimplE(8, solver, rules=[tk.Inverse(r, r + 4) for r in range(4)], random_state=0)
+    once, twice = (
+        model.fit(
+            tk.KnowledgeGraph.from_triples(x, entities=range(100), relations=range(8))
+        ).factors_
+        for x in (rows, pd.concat([rows, twins]))
+    )
+    assert all(map(np.array_equal, once, twice))
+
+
+def test_any_generator_can_seed_the_trials(graph):
+    seeds = (np.random.Generator(np.random.RandomState(0)._bit_generator) for _ in range(2))
+    first, second = (tk.SimplE(4, random_state=seed).fit(graph).factors_ for seed in seeds)
+    assert all(map(np.array_equal, first, second))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tk.SimplE(64),
+        tk.ComplEx(64, tk.SGD(max_iter=1)),
+        tk.RESCAL(100, tk.SGD(batch_size=9000, max_iter=1, relation_weight=1)),
+        tk.ComplEx(32, tk.SGD(negatives=5000, batch_size=1000, max_iter=1, reg=0.1, balance=0)),
+    ],
+)
+def test_the_memory_estimate_is_near_the_peak(model, monkeypatch):
+    graph, asked = dense.random_graph(0, 10_000, 5, 10_000), []
+    monkeypatch.setattr(
+        "tensorkg.models.memory.require_memory", lambda size, *_: asked.append(size)
+    )
+    clone(model).set_params(rank=2).fit(dense.random_graph(0, 50, 5, 600))  # compile
+    tracemalloc.start()
+    clone(model).set_params(verbose=False, random_state=0).fit(graph)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.6 * peak < asked[-1] < 2 * peak

@@ -46,6 +46,7 @@ def test_all_ways_to_score_agree(make, dtype):
     [[(0, 0, 1)], [(0, 0, 0)], [(0, 0, 0), (0, 1, 1), (1, 1, 1)]],
     ids=["one", "loop", "mix"],
 )
+@pytest.mark.filterwarnings("ignore:Every score is 0")
 @pytest.mark.parametrize("rank", [1, 2, 30])
 @pytest.mark.parametrize("settings", [{}, {"reg": 0, "max_iter": 50, "tol": 0}])
 def test_tiny_graphs_with_isolated_entities_and_empty_relations(make, rows, rank, settings):

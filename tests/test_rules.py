@@ -135,12 +135,14 @@ def test_rules_that_are_refused(model, rules, message, scientists):
         model.set_params(rules=rules).fit(scientists)
 
 
-def test_rules_and_ignr_are_saved(tmp_path):
+def test_the_rules_and_ignr_of_the_fit_are_saved(tmp_path):
     graph = tk.KnowledgeGraph.from_triples([(0, (1, "a"), 1), (1, 7, 2)])
     model = tk.SimplE(3, rules=[tk.Equivalent((1, "a"), 7)], ignr=True).fit(graph)
-    model.save(tmp_path / "m.tkg")
+    scores = model.score_triples(graph)
+    model.set_params(ignr=False, rules=()).save(tmp_path / "m.tkg")
+    assert (model.score_triples(graph) == scores).all()
     loaded = tk.load(tmp_path / "m.tkg")
-    assert (loaded.rules, loaded.ignr) == (model.rules, True)
+    assert (loaded.rules, loaded.ignr) == ([tk.Equivalent((1, "a"), 7)], True)
     assert (loaded.score_triples(graph) == model.score_triples(graph)).all()
 
 
@@ -160,6 +162,7 @@ def test_suggestions_count_what_they_say():
     }
     assert found["confidence"].is_monotonic_decreasing
     assert len(tk.suggest_rules(rows, 0.95, 20)) == 2
+    assert tk.suggest_rules(rows, kinds="symmetric")["rule"].tolist() == [tk.Symmetric("pair")]
     assert tk.suggest_rules([]).columns.equals(found.columns)
 
 
@@ -184,6 +187,8 @@ def test_the_papers_rules_are_found_in_wn18(benchmark_graph):
         "inverse\tpart of\thas part\nsymmetric\t007\n",
         "\ufeffInverse, part of, has part\r\n\r\nSYMMETRIC,007,\r\n",
         "# what we know, so far\ninverse;part of;has part\n  # more\nsymmetric;007",
+        '"# mine, v2"\t\t\ninverse\t"part of"\thas part\nsymmetric\t007\t\n',
+        "rule,Kind,relation,note,other\nx,inverse,part of,sure,has part\nx,symmetric,007,hm,\n",
         'inverse "part of" "has part"\nsymmetric 007\n',
         "kind\trelation\tother\tsupport\ninverse\tpart of\thas part\t3\nsymmetric\t007\t\t8\n",
     ],
@@ -209,3 +214,17 @@ def test_a_bad_rule_names_its_line(text, message, tmp_path):
     (tmp_path / "rules").write_text(text)
     with pytest.raises(ValueError, match=message):
         tk.read_rules(tmp_path / "rules")
+
+
+@pytest.mark.parametrize("model", [tk.SimplE, tk.ComplEx])
+@pytest.mark.parametrize(
+    ("rule", "rows"),
+    [
+        (tk.Antisymmetric("a"), [(0, "a", 1), (1, "a", 0)]),
+        (tk.Antisymmetric("a"), [(0, "a", 0)]),
+        (tk.Equivalent("a", "b"), [(0, "a", 1, 1), (0, "b", 1, -1)]),
+    ],
+)
+def test_rules_that_cancel_every_fact(model, rule, rows):
+    with pytest.raises(ValueError, match="contradict every fact"):
+        model(3, rules=rule).fit(rows)

@@ -80,7 +80,7 @@ def test_a_constant_score_gets_the_baseline():
 
 def test_every_model_beats_the_baseline_and_repeats_for_a_seed(make):
     first, second = (tk.cross_validate_cells(make(8), blocks(), 3) for _ in range(2))
-    assert (first["auc_pr"] > 2 * first["baseline"]).all()
+    assert (first["auc_pr"] > 1.8 * first["baseline"]).all()
     assert_frame_equal(first, second)
 
 

@@ -86,8 +86,8 @@ def finite_differences(function, tables):
 
 @pytest.mark.parametrize("model", FAMILIES)
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("power", [2, 3])
-def test_a_step_is_adagrad_on_the_stated_objective(model, loss, power, monkeypatch):
+@pytest.mark.parametrize(("power", "size"), [(2, 1), (3, 1), (3, 3)])
+def test_a_step_is_adagrad_on_the_stated_objective(model, loss, power, size, monkeypatch):
     for name in ("_SOFTMAX_CHUNK", "_CORRUPTED_CHUNK"):
         monkeypatch.setattr(f"tensorkg.engines.cpu.learner.{name}", 4)
     rng, (split, blocks, _) = np.random.default_rng(power), FAMILIES[model]
@@ -95,9 +95,9 @@ def test_a_step_is_adagrad_on_the_stated_objective(model, loss, power, monkeypat
     triples = np.hstack([cells[:, :19], np.int32([[2], [2], [1]])])
     triples = triples[:, np.argsort(triples[2])]
     objective = Objective(loss, triples, rng.random((3, 20)), 0.1, power, cells[:, 19:])
-    tables = [rng.normal(size=(N, split, RANK)), rng.normal(size=(M, blocks, RANK))]
+    tables = [rng.normal(0, size, (N, split, RANK)), rng.normal(0, size, (M, blocks, RANK))]
     terms = [Term(c, (h, t, r - split)) for c, (h, t, r) in getattr(model(), "terms", ())]
-    form = Form(terms, model.paired, np.zeros(M), np.zeros(0), np.zeros(0))
+    form = Form(terms, model.paired)
 
     def draw(size):
         if loss != "softmax":
@@ -108,8 +108,8 @@ def test_a_step_is_adagrad_on_the_stated_objective(model, loss, power, monkeypat
     squares = [1e-10, 1e-10]
     with CpuEngine("float64") as engine:
         learner = engine.learner(tables, form, objective)
-        for size, rates in ((20, (0.0, 0.0)), (9, (0.3, 0.1))):
-            batch, rivals = np.sort(rng.permutation(20)[:size]), draw(size)
+        for count, rates in ((20, (0.0, 0.0)), (9, (0.3, 0.1))):
+            batch, rivals = np.sort(rng.permutation(20)[:count]), draw(count)
 
             def value(batch=batch, rivals=rivals):
                 return dense_objective(model, tables, objective, batch, rivals)
@@ -242,6 +242,7 @@ def test_a_long_fit_looks_at_valid_twenty_times_and_saves(scientists, tmp_path):
         ({"balance": -1}, "balance"),
         ({"loss": "margin", "relation_weight": 1}, "relation_weight belongs to"),
         ({"learning_rate": 1e30}, "diverged"),
+        ({"learning_rate": 1e8, "reg": 0}, "diverged"),
     ],
 )
 def test_bad_settings(settings, message, scientists):
@@ -256,3 +257,9 @@ def test_what_sgd_cannot_fit(scientists):
         tk.RESCAL(2, tk.SGD()).fit(scientists, attributes=np.ones((scientists.shape[0], 1)))
     with pytest.raises(MemoryError, match="needs about"):
         tk.ComplEx(4, tk.SGD("logistic", negatives=10**12)).fit(scientists)
+
+
+@pytest.mark.parametrize(("loss", "reg"), [("softmax", 1), ("logistic", 0.1), ("margin", 0.03)])
+def test_a_collapse_is_reported(loss, reg, scientists):
+    with pytest.warns(UserWarning, match="Every score is 0, or nearly. Lower reg"):
+        tk.ComplEx(16, tk.SGD(loss, reg=reg), random_state=0).fit(scientists)

@@ -46,7 +46,7 @@ def rewrite(path, name, change):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_model_opens_whole(make, scientists, path, dtype):
     train, valid, _ = scientists.split(random_state=0)
-    model = make(np.int64(4), dtype, reg=np.float32(0.25) / 8).fit(train, valid)
+    model = make(np.int64(4), dtype, reg=np.float32(0.25) / 256).fit(train, valid)
     model.save(path)
     loaded = tk.load(path)
     assert type(loaded) is type(model)

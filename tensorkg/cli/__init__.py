@@ -9,7 +9,7 @@ from tensorkg.cli.commands import app
 # The library's messages name keywords. Here the user needs the option.
 _KEYWORD = re.compile(
     r"\b(columns|sep|header|skip_rows|quotes|encoding|duplicates|known|dtype|attributes|grid"
-    r"|metric|nonnegative)=(\w*)"
+    r"|metric|nonnegative|ignr|rules)=(\w*)"
 )
 
 
@@ -29,5 +29,6 @@ def main() -> None:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {place}{error.strerror or error}")
     except (ValueError, MemoryError) as error:
-        message = _KEYWORD.sub(_as_option, str(error))
+        message = re.sub(r"tk\.(\w+)\(\)", r"\1", str(error)).replace("solver=", "--solver ")
+        message = _KEYWORD.sub(_as_option, message)
         sys.exit("Error: " + re.sub(r"(--[\w-]+) (?=[ .,])", r"\1", message))

@@ -92,8 +92,8 @@ def info(
             "facts": None if model.facts_ is None else model.facts_.shape[1],
             "solver": type(model.solver_).__name__,
             **{k: v for k, v in model.solver_.get_params().items() if k != "init"},
-            **{name: getattr(model, name) for name in model.options},
-            "rules": len(model.rules),
+            **model.options_,
+            "rules": len(model.rules_),
             "attributes": 0 if model.attributes_ is None else len(model.attributes_),
             "sweeps": len(model.history_),
             "stop_reason": model.stop_reason_,
@@ -213,8 +213,9 @@ def suggest_rules(
     files: Files,
     min_confidence: Annotated[float, Option(help="The least share of facts that agree.")] = 0.8,
     min_support: Annotated[int, Option(help="The least number of facts that agree.")] = 10,
+    kind: Annotated[list[str] | None, Option(help="List only this kind. May repeat.")] = None,
     as_json: Json = False,
 ) -> None:
     """List the rules that the facts support. Saved to a file, the list serves as --rules."""
-    found = tk.suggest_rules(read(files), min_confidence, min_support)
+    found = tk.suggest_rules(read(files), min_confidence, min_support, kind or None)
     print_table(found.drop(columns="rule"), as_json)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tensorkg.models.base import Model
 
 Unknown = Annotated[Path | None, Option(help="A file of triples that are neither true nor false.")]
-Rules = Annotated[Path | None, Option(help="A file of rules that every score must obey.")]
+Rules = Annotated[list[Path] | None, Option(help="A file of rules to obey. May repeat.")]
 Attributes = Annotated[Path | None, Option(help="rescal: a table with a row per entity.")]
 
 
@@ -47,7 +47,7 @@ def _estimator(
     decay: Annotated[bool | None, Option(help="sgd: lower the rate evenly to 0.")] = None,
     balance: Annotated[float | None, Option(help="sgd: favour queries with few answers.")] = None,
     relation_weight: Annotated[float | None, Option(help="sgd: also predict relations.")] = None,
-    ignr: Annotated[bool, Option("--ignr", help="simple: score one direction only.")] = False,
+    ignr: Annotated[bool, Option(help="simple: score one direction only.")] = False,
     dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
     n_jobs: Jobs = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,

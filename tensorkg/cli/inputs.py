@@ -102,9 +102,10 @@ def read_attributes(read: Reader, path: Path | None) -> "pd.DataFrame | None":
     return tk.read_attributes(path, **shared) if path else None
 
 
-def read_rules(read: Reader, path: Path | None) -> Any:
+def read_rules(read: Reader, paths: list[Path] | None) -> list[Any]:
     """Such a file is typed apart from the triples, so it shares only their encoding."""
-    return tk.read_rules(path, encoding=read.keywords["encoding"]) if path else ()
+    files = (tk.read_rules(path, encoding=read.keywords["encoding"]) for path in paths or ())
+    return [rule for rules in files for rule in rules]
 
 
 def _as_text(label: object) -> str:

@@ -183,19 +183,21 @@ class Form(NamedTuple):
         terms: The products to add up. With none, a relation's `rank` blocks are its core.
         paired: Whether a row's two blocks are the real and imaginary parts of one vector.
         parity: Per relation, 0, or the sign s that ties its row x to s · signs · x[mirror].
+            Empty if no row is tied.
     """
 
     terms: Sequence[Term]
     paired: bool
-    parity: np.ndarray
-    mirror: np.ndarray
-    signs: np.ndarray
+    parity: np.ndarray = np.zeros(0)
+    mirror: np.ndarray = np.zeros(0, np.int64)
+    signs: np.ndarray = np.zeros(0)
 
 
 class Objective(NamedTuple):
     """What gradient steps lower. `solvers.sgd` has the formulas.
 
     Attributes:
+        triples: Their coords, sorted by relation.
         weights: A row for each axis, with the weight of each triple's query for that axis.
             The losses of corrupted triples, and the penalty, use the sum of the first two.
         power: Of the entries in the penalty: 2 or 3.
@@ -224,16 +226,28 @@ class Corrupted(NamedTuple):
     axes: np.ndarray
 
 
+class StepSize(NamedTuple):
+    """The triples in a batch, the corruptions of each, and the rivals that they share."""
+
+    triples: int
+    corruptions: int
+    entities: int
+    relations: int
+
+
 class Learner(Protocol):
-    """Takes Adagrad steps on the rows of entities and of relations, in place."""
+    """Takes Adagrad steps on the rows of entities and of relations, in place.
+
+    It first makes the tied rows obey their ties.
+    """
 
     def step(
         self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared], rates: Sequence[float]
-    ) -> float:
+    ) -> Any:
         """Update the rows that these triples and rivals use, and give their objective before.
 
-        Shared rivals and `rates` are for the entities and then the relations. Triples of one
-        relation should stand together.
+        Shared rivals and `rates` are for the entities and then the relations. The batch must be
+        in ascending order. The result is any scalar that can be added up, and passed to `float`.
         """
 
     def forget(self) -> None:
@@ -276,6 +290,9 @@ class Engine(Protocol):
 
     def learner(self, tables: Sequence[Array], form: Form, objective: Objective) -> Learner:
         """For the entities and the relations, each of shape (rows, blocks, rank)."""
+
+    def step_numbers(self, size: StepSize, entity: int, relations: tuple[int, int]) -> int:
+        """About how many numbers a step holds, given an entity's length and relations' shape."""
 
     def score_products(self, factors: Sequence[Array], coords: np.ndarray) -> np.ndarray:
         """⟨heads[h], tails[t], relations[r]⟩ for each triple."""

@@ -76,18 +76,21 @@ def parse_attributes(text: str, options: TextOptions) -> pd.DataFrame:
 
 
 def parse_rules(text: str, options: TextOptions) -> list[Rule]:
-    """A kind of rule and its one or two relations per line. Under a header, more may follow."""
-    if (table := _open_table(re.sub(r"(?m)^[ \t]*#.*", "", text), options)) is None:
+    """A kind of rule and its one or two relations per line. A header may name other columns."""
+    if (table := _open_table(re.sub(r'(?m)^[ \t]*"?#.*', "", text), options)) is None:
         return []
-    rows = [[table.columns[i][index] for i in table.used] for index in range(len(table.lines))]
-    header, rules = rows[0][0].casefold() in ("kind", "rule", "type"), []
-    for index, (word, *fields) in islice(enumerate(rows), header, None):
+    names, used, rules = [name.casefold() for name in table.row(0)], table.used, []
+    if header := "kind" in names and "relation" in names:
+        used = [names.index(name) for name in ("kind", "relation", "other") if name in names]
+    for index in range(header, len(table.lines)):
+        word, *fields = (table.columns[i][index] for i in used)
         if (kind := KINDS.get(re.sub("[-_ ]", "", word.casefold()))) is None:
             table.fail(
-                index, f"does not start with one of {', '.join(KINDS)}, as a field of its own."
+                index,
+                f"does not start with one of {', '.join(KINDS)}, when split at {table.sep!r}. "
+                "A header must name the columns kind, relation and other.",
             )
-        wanted = len(kind.__match_args__)
-        labels = [field for field in fields[: 2 if header else None] if field]
+        wanted, labels = len(kind.__match_args__), [field for field in fields if field]
         if len(labels) != wanted:
             table.fail(index, f"must name {('one relation', 'two relations')[wanted - 1]}.")
         rules.append(kind(*labels))

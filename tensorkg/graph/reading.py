@@ -92,7 +92,7 @@ def read_rules(
     *,
     sep: str | None = None,
     skip_rows: int = 0,
-    quotes: bool | None = None,
+    quotes: bool = True,
     encoding: str = "utf-8",
 ) -> list[Rule]:
     """Read a list for `rules=`, from lines such as `inverse,parent of,child of`.

@@ -1,6 +1,5 @@
 """What every model does: fit a graph, score and complete triples, and save itself."""
 
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +14,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from tensorkg.checks import Seed, generator, require_finite_model, require_memory, whole_number
+from tensorkg.checks import Seed, generator, require_finite_model, whole_number
 from tensorkg.engines.base import Array, Engine
 from tensorkg.engines.selection import open_engine
 from tensorkg.files import FilePath
@@ -24,19 +23,19 @@ from tensorkg.graph.knowledge_graph import KnowledgeGraph, label_frame
 from tensorkg.graph.rules import Rule, Ties, as_rules
 from tensorkg.models import inputs, storage
 from tensorkg.models.attributes import ATTRIBUTE_POWER, attribute_table
-from tensorkg.models.gradient_fit import gradient_numbers
+from tensorkg.models.memory import require_room
 from tensorkg.models.progress import progress_bar
 from tensorkg.models.questions import HeldOut, read_question, validation
 from tensorkg.models.training import Problem, train
-from tensorkg.models.trials import Trials
-from tensorkg.models.tying import followers_filled
+from tensorkg.models.trials import best_solver
+from tensorkg.models.tying import checked_rules, followers_filled, leaders_cells
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import best_answers
 from tensorkg.solvers.profile import Profile
-from tensorkg.solvers.settings import SGD, Solver
+from tensorkg.solvers.settings import Solver
 from tensorkg.solvers.sweeps import Sweep
 
-_BYTES_PER_TRIPLE, _BYTES_PER_LABEL, _WORKING_MATRICES = 300, 160, 60
+_FLAT_LOGIT = 1e-4
 
 
 class Model(BaseEstimator, ABC):
@@ -57,6 +56,7 @@ class Model(BaseEstimator, ABC):
         history_: A row per sweep: its `objective`, its `seconds` and, with `valid`, `valid_mrr`
             or `valid_mse`.
         solver_: The solver, with the settings that were really used.
+        rules_: The rules that the scores obey.
         stop_reason_: "converged", "max_iter" or "early_stopping".
         relative_error_: ‖X − model‖ / ‖X‖ over the known cells after `ALS`, and otherwise None.
         mean_value_: The mean of the training values: the constant guess that scores should beat.
@@ -81,6 +81,8 @@ class Model(BaseEstimator, ABC):
     relations_: pd.Index
     history_: pd.DataFrame
     solver_: Solver
+    rules_: list[Rule]
+    options_: dict[str, bool]
     stop_reason_: str
     relative_error_: float | None
     mean_value_: float
@@ -131,19 +133,19 @@ class Model(BaseEstimator, ABC):
         """
         problem = self._pose(X, valid, sample_weight, attributes)
         graph, facts, table = problem.graph, problem.graph.facts, problem.attributes
-        with problem.engine:
+        with problem.engine as engine:
             problem = replace(problem, solver=self._tried_solver(problem))
             sweeps, name = problem.solver.max_iter, type(self).__name__
             with progress_bar(range(sweeps), name, "sweep", self.verbose, problem.began) as bar:
                 outcome = train(problem, self._sweeps(problem), partial(self._scorer, problem), bar)
-            factors = self._arrange(problem, outcome.factors)
+            arranged = self._arrange(problem, outcome.factors)
+            factors = [engine.to_numpy(engine.array(factor)) for factor in arranged]
+            attribute_rows = table and table.labelled(
+                engine.to_numpy(outcome.factors[-1]), problem.scale
+            )
             error = outcome.relative_error
             error = None if error is None else self._relative_error(problem, factors, error)
-        if not any(f.any() for f, axes in zip(factors, self.axes) if axes[0] == "m"):
-            cause = "Every score is 0. Lower reg, or try another rank or start."
-            if problem.solver.nonnegative and graph.values.min() < 0:
-                cause = "Every score is 0. Non-negative factors cannot fit negative values."
-            warnings.warn(cause, stacklevel=2)
+        self._warn_if_flat(problem, factors)
 
         self.factors_ = self.layout(
             *(f if problem.unit == 1 else f * problem.unit for f in factors)
@@ -151,11 +153,13 @@ class Model(BaseEstimator, ABC):
         self.entities_, self.relations_ = graph.entities, graph.relations
         self.history_, self.stop_reason_ = outcome.history, outcome.stop_reason
         self.solver_, self.relative_error_ = problem.solver, error
+        self.rules_ = as_rules(self.rules)
+        self.options_ = {name: bool(getattr(self, name)) for name in self.options}
         self.facts_, self.fact_count_ = facts, facts.shape[1]
         self.reflexive_ = np.zeros(graph.shape[2], bool)
         self.reflexive_[facts[RELATION][facts[HEAD] == facts[TAIL]]] = True
         self.mean_value_ = problem.mean_value
-        self.attributes_ = table and table.labelled(outcome.factors[-1], problem.scale)
+        self.attributes_ = attribute_rows
         return self
 
     def score_triples(self, rows: Any) -> np.ndarray:
@@ -223,7 +227,7 @@ class Model(BaseEstimator, ABC):
         """The fitted model's algebra on a running engine. Tasks are built on this."""
         factors = self.checked_factors()
         with open_engine(self.device, _precision(factors[0].dtype), self.n_jobs) as engine:
-            yield self._family(engine, [engine.array(factor) for factor in factors])
+            yield self._as_fitted()._family(engine, [engine.array(factor) for factor in factors])
 
     def known_facts(self, known: Any = ()) -> np.ndarray:
         """The coords of the training facts, and of those in `known`."""
@@ -254,6 +258,11 @@ class Model(BaseEstimator, ABC):
         shapes = (tuple(sizes[axis] for axis in axes) for axes in cls.axes)
         return dict(zip(cls.layout._fields, shapes))
 
+    @classmethod
+    def entity_factors(cls) -> int:
+        """How many of the factors describe entities. They come first."""
+        return cls.axes.count("nr")
+
     def chosen_solver(self) -> Solver:
         """The solver that was given, or else the default one."""
         if self.solver is None or type(self.solver) in self.solvers:
@@ -272,51 +281,31 @@ class Model(BaseEstimator, ABC):
             raise ValueError(f"{type(self).__name__} takes no attributes=. RESCAL does.")
         if attributes is not None and not settings.closed_world:
             raise ValueError("attributes= needs solver=tk.ALS().")
-        rules = self._checked_rules(settings)
+        rules = checked_rules(self, settings)
         X = list(X) if isinstance(X, Iterator) else X
         graph = inputs.as_graph(X)
-        (n, _, m), scale, name = graph.shape, inputs.value_scale(graph), type(self).__name__
-        table, powers, stored = None, self.powers, len(graph) + graph.unknown.shape[1]
+        scale = inputs.value_scale(graph)
+        table, powers = None, self.powers
         if attributes is not None:
             table = attribute_table(attributes, graph.entities, inputs.has_vocabulary(X), scale)
             powers = {**powers, "attributes": ATTRIBUTE_POWER}
-        cells = inputs.as_cells(X, graph, scale, sample_weight)
-        ties, profile = Ties.of(rules, graph.relations), Profile.of(cells, powers, scale, rank)
-        solver = settings.resolve(profile)
-
-        search = settings.search(solver)
-        keeps_best = valid is not None or search.counts_sweeps or bool(search.settings)
-        numbers = (1 + keeps_best) * sum(map(math.prod, self.factor_shapes(n, m, rank).values()))
-        if isinstance(solver, SGD):
-            numbers += gradient_numbers(self, solver, n, m, len(graph), rank)
-        else:
-            numbers += self._working_numbers(graph, solver, rank) + _WORKING_MATRICES * rank**2
-        if table:
-            numbers += (n + 3 * len(table.names)) * rank
-            stored += len(table.cells.values) + table.cells.unknown.shape[1]
-        layout = _BYTES_PER_TRIPLE * stored + _BYTES_PER_LABEL * (n + m)
-        require_memory(
-            numbers * engine.dtype.itemsize + layout,
-            f"{name} of rank {rank:,} on {n:,} entities and {m:,} relations",
-            "Lower the rank, or leave out rare entities.",
-        )
-        if isinstance(solver, SGD) and not (cells.values > 0).any():
+        ties = Ties.of(rules, graph.relations)
+        cells = leaders_cells(inputs.as_cells(X, graph, scale, sample_weight), ties)
+        profile = Profile.of(cells, powers, scale, rank)
+        if not (settings.squares_errors or profile.facts.size):
             raise ValueError("SGD learns from the triples of positive value, and there are none.")
+        solver = settings.resolve(profile)
+        search = settings.search(solver, scale)
         held = None if valid is None else validation(valid, graph, solver)
-        return Problem(engine, graph, cells, profile, solver, rank, rng, held, table, ties)
+        if held is not None:  # the fit itself then finds the best sweep
+            search = search._replace(counts_sweeps=False)
+        problem = Problem(
+            engine, graph, cells, profile, solver, search, rank, rng, held, table, ties
+        )
+        require_room(self, problem)
+        return problem
 
-    def _checked_rules(self, solver: Solver) -> list[Rule]:
-        rules = as_rules(self.rules)
-        if rules and solver.closed_world:
-            others = [f"tk.{each.__name__}()" for each in self.solvers if not each.closed_world]
-            way_out = f"Use solver={' or '.join(others)}." if others else "Use another model."
-            raise ValueError(f"ALS takes no rules=. {way_out}")
-        for rule in rules:
-            if obstacle := self._obstacle(rule):
-                raise ValueError(f"{rule} cannot hold under {obstacle}.")
-        return rules
-
-    def _obstacle(self, rule: Rule) -> str | None:
+    def obstacle(self, rule: Rule) -> str | None:
         """What keeps this model's scores from obeying the rule, if anything does."""
         return None
 
@@ -324,14 +313,30 @@ class Model(BaseEstimator, ABC):
         """From some relations' factors, those of relations with the head and tail swapped."""
         raise NotImplementedError(f"{type(self).__name__} cannot swap a head and a tail.")
 
+    def _warn_if_flat(self, problem: Problem, factors: Sequence[np.ndarray]) -> None:
+        split, solver = self.entity_factors(), problem.solver
+        if solver.squares_errors:
+            flat = not any(f.any() for f, axes in zip(factors, self.axes) if axes[0] == "m")
+        else:  # gradient steps never quite reach 0
+            sizes = [max(factor.max(), -factor.min()) for factor in factors]
+            flat = max(sizes[:split]) ** 2 * max(sizes[split:]) < _FLAT_LOGIT
+        if flat:
+            cause = "Lower reg, or try another rank or start."
+            if solver.nonnegative and problem.graph.values.min() < 0:
+                cause = "Non-negative factors cannot fit negative values."
+            warnings.warn(f"Every score is 0, or nearly. {cause}", stacklevel=3)
+
+    def _as_fitted(self) -> Self:
+        """With the options of the last fit, which `set_params` may since have changed."""
+        if all(getattr(self, name) == value for name, value in self.options_.items()):
+            return self
+        return copy(self).set_params(**self.options_)
+
     def _tried_solver(self, problem: Problem) -> Solver:
-        search = self.chosen_solver().search(problem.solver)
-        if problem.held is not None:  # the fit itself then finds the best sweep
-            search = search._replace(counts_sweeps=False)
-        if not (search.settings or search.counts_sweeps):
+        if not problem.search.is_needed:
             return problem.solver
         with progress_bar(None, "Choosing settings", "sweep", self.verbose, problem.began) as bar:
-            return Trials(problem, search, self._sweeps, self._scorer, bar).best_solver()
+            return best_solver(problem, self._sweeps, self._scorer, bar)
 
     def _scorer(self, problem: Problem, factors: Sequence[Array]) -> Family:
         engine = problem.engine
@@ -339,7 +344,7 @@ class Model(BaseEstimator, ABC):
 
     def _arrange(self, problem: Problem, factors: Sequence[Array]) -> Sequence[Array]:
         """A solver's factors, in the layout of `factors_`."""
-        split = self.axes.count("nr")
+        split = self.entity_factors()
         relations = followers_filled(factors[split : len(self.axes)], problem.ties, self.flip)
         return [*factors[:split], *relations]
 
@@ -349,7 +354,7 @@ class Model(BaseEstimator, ABC):
         return reported
 
     @abstractmethod
-    def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
+    def working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
         """About how many numbers a least-squares fit holds besides the factors."""
 
     @abstractmethod

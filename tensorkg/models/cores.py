@@ -44,7 +44,7 @@ class CoreModel(Model):
         core = tl.tensor(np.moveaxis(cores, 0, 2))
         return tl.tucker_tensor.TuckerTensor((core, [*map(tl.tensor, modes)]))
 
-    def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
+    def working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
         # A slice has at most a fibre per triple, and per entity. Each holds two rows.
         n, _, m = graph.shape
         relations = np.append(graph.coords[RELATION], graph.unknown[RELATION])
@@ -83,4 +83,4 @@ class CoreModel(Model):
     def _is_spectral(self, solver: Solver) -> bool:
         """Exact cores find the entities' span from any start. Others need a good one."""
         starts = ("spectral",) if self._is_exact(solver) else ("spectral", "auto")
-        return isinstance(solver.init, str) and solver.init in starts
+        return solver.start_method in starts

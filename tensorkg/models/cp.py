@@ -37,7 +37,7 @@ class CP(ProductModel):
     axes = ("nr", "nr", "mr")
     terms = CP_TERMS
 
-    def _obstacle(self, rule: Rule) -> str | None:
+    def obstacle(self, rule: Rule) -> str | None:
         return "CP, whose heads and tails are unrelated. Use SimplE" if rule.flips else None
 
     def _adds_inverses(self, solver: Solver, cells: Cells) -> bool:
@@ -45,8 +45,7 @@ class CP(ProductModel):
         # the opposite link's. Otherwise they only use up rank.
         if isinstance(solver, WeightedALS):
             return solver.unobserved != 0 or _mirrored_share(cells) > _WORTH_INVERSES
-        # A given start has no rows for inverses, and gradient steps would spoil it to learn them.
-        return isinstance(solver, SGD) and solver.loss == "softmax" and isinstance(solver.init, str)
+        return isinstance(solver, SGD) and solver.loss == "softmax"
 
 
 def _mirrored_share(cells: Cells) -> float:

@@ -36,7 +36,7 @@ class DistMult(ProductModel):
     def flip(self, factors: Sequence[Array]) -> Sequence[Array]:
         return factors
 
-    def _obstacle(self, rule: Rule) -> str | None:
+    def obstacle(self, rule: Rule) -> str | None:
         return (
             "DistMult, whose scores are all symmetric" if isinstance(rule, Antisymmetric) else None
         )

@@ -1,6 +1,5 @@
 """A model's factors as the two tables that `SGD` works on, and back."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,6 @@ from tensorkg.models.starts import random_factor, singular_vectors, spectral_fac
 from tensorkg.models.training import Problem
 from tensorkg.solvers.settings import SGD
 from tensorkg.solvers.sgd import sgd
-from tensorkg.solvers.spectral import spectral_numbers
 from tensorkg.solvers.sweeps import Sweep
 
 if TYPE_CHECKING:
@@ -32,80 +30,50 @@ def gradient_sweeps(
 
     `start` has all of them, the entities alone, or none.
     """
-    engine, solver, rank, split = (
-        problem.engine,
-        problem.solver,
-        problem.rank,
-        model.axes.count("nr"),
-    )
+    solver, split, (n, _, m) = problem.solver, model.entity_factors(), cells.shape
     assert isinstance(solver, SGD)
     terms = [Term(weight, (h, t, r - split)) for weight, (h, t, r) in terms]
-    blocks = len({term.blocks[RELATION] for term in terms}) or rank
+    blocks = len({term.blocks[RELATION] for term in terms}) or problem.rank
     # A core has `rank` times as many entries as a diagonal, so each must be smaller.
-    shrink = 1.0 if terms else rank**-0.5
-    entities = _table(problem, start[:split], cells.coords[[HEAD, TAIL]], cells.shape[0], split, 1)
-    relations = _table(
-        problem, start[split:], cells.coords[RELATION], cells.shape[2], blocks, shrink
-    )
-    if isinstance(solver.init, str) and solver.init == "spectral":
-        flat = entities.reshape(len(entities), -1)
-        vectors = singular_vectors(problem, cells.with_inverses(), split * rank)
-        flat[:] = spectral_factor(problem, vectors, flat)
+    size = 1.0 if terms else problem.rank**-0.5
+    entities = _table(problem, start[:split], cells.coords[[HEAD, TAIL]], (n, split), 1.0)
+    relations = _table(problem, start[split:], cells.coords[RELATION], (m, blocks), size)
+    if solver.start_method == "spectral":
+        rows = entities.reshape(n, -1)
+        vectors = singular_vectors(problem, cells.with_inverses(), rows.shape[1])
+        rows[:] = spectral_factor(problem, vectors, rows)
 
-    def factors(table: Array) -> list[Array]:
-        return [table[:, block] for block in range(table.shape[1])]
-
-    parity, places = problem.ties.parity, np.zeros(0)
-    if parity.any():
-        # Flipping a row of numbered entries shows where each one goes, and with which sign.
-        numbered = np.arange(1.0, blocks * rank + 1).reshape(1, blocks, rank)
-        flipped = model.flip(factors(numbered) if terms else [numbered])
-        places = np.concatenate([block.ravel() for block in flipped])
-    form = Form(
-        terms, model.paired, parity[: len(places) and None], abs(places) - 1, np.sign(places)
-    )
-    rows = relations.reshape(len(relations), -1)
-    for row in np.flatnonzero(parity):
-        mirrored = rows[row][form.mirror.astype(int)] * engine.array(parity[row] * form.signs)
-        rows[row] = (rows[row] + mirrored) / 2
-
-    recipe = solver.recipe(shrink)
-    views = factors(entities) + (factors(relations) if terms else [relations])
-    for sweep in sgd(engine, cells, [entities, relations], form, recipe, problem.rng, not start):
-        yield sweep._replace(factors=views)
+    form, recipe = _form(model, problem, terms, blocks), solver.recipe(size)
+    factors = _blocks(entities) + (_blocks(relations) if terms else [relations])
+    tables, fresh = [entities, relations], not start
+    for sweep in sgd(problem.engine, cells, tables, form, recipe, problem.rng, fresh):
+        yield sweep._replace(factors=factors)
 
 
 def _table(
     problem: Problem,
     given: Sequence[np.ndarray],
     used: np.ndarray,
-    rows: int,
-    blocks: int,
-    shrink: float,
+    blocks: tuple[int, int],
+    size: float,
 ) -> Array:
-    table = problem.engine.empty((rows, blocks, problem.rank))
+    shape = *blocks, problem.rank
     if given:
-        table[:] = problem.engine.array(np.stack(given, 1).reshape(table.shape))
-    else:
-        shape = rows, blocks * problem.rank
-        table[:] = random_factor(problem, used, shape, _SIZE * shrink).reshape(table.shape)
-    return table
+        return problem.engine.array(np.stack(given, 1).reshape(shape))
+    return random_factor(problem, used, (shape[0], shape[1] * shape[2]), _SIZE * size).reshape(
+        shape
+    )
 
 
-def gradient_numbers(model: "Model", solver: SGD, n: int, m: int, triples: int, rank: int) -> int:
-    """About how many numbers `SGD` holds besides the factors: tables, squares and ledgers."""
-    assert solver.batch_size is not None
-    assert solver.negatives is not None
-    sizes = [math.prod(shape) for shape in model.factor_shapes(1, 1, rank).values()]
-    entity = model.axes.count("nr") * rank
-    relation, batch = sum(sizes) - entity, min(solver.batch_size, 2 * triples)
-    numbers = 2 * (n * entity + m * relation) + batch * (4 * entity + relation)
-    if solver.loss != "softmax":
-        numbers += 12 * batch * solver.negatives
-    else:
-        rivals = min(solver.negatives, n) * (entity + 256)
-        if solver.relation_weight:
-            rivals += min(solver.negatives, m) * relation
-        numbers += (batch // 128 + 8) * rivals
-    is_spectral = isinstance(solver.init, str) and solver.init == "spectral"
-    return numbers + is_spectral * spectral_numbers(n, 2 * triples, entity)
+def _blocks(table: Array) -> list[Array]:
+    return [table[:, block] for block in range(table.shape[1])]
+
+
+def _form(model: "Model", problem: Problem, terms: Sequence[Term], blocks: int) -> Form:
+    if not problem.ties.parity.any():
+        return Form(terms, model.paired)
+    # Flipping a row of numbered entries shows where each one goes, and with which sign.
+    numbered = np.arange(1, blocks * problem.rank + 1).reshape(1, blocks, -1)
+    flipped = model.flip(_blocks(numbered) if terms else [numbered])
+    places = np.concatenate([block.ravel() for block in flipped])
+    return Form(terms, model.paired, problem.ties.parity, abs(places) - 1, np.sign(places))

@@ -17,7 +17,7 @@ def start_widths(solver: Solver, rank: int) -> tuple[int, int]:
     Those find small, heavy blocks, and random components find the broad ones. A non-negative
     fit has many poor local minima, so it tries both kinds and keeps the best.
     """
-    if not isinstance(solver.init, str):
+    if not solver.start_method:
         return rank, 0
     width = rank + SPARE_COMPONENTS if solver.nonnegative else rank
     if solver.init == "spectral":

@@ -12,7 +12,7 @@ from tensorkg.models.gradient_fit import gradient_sweeps
 from tensorkg.models.product_starts import fresh_start, start_widths
 from tensorkg.models.starts import given_start
 from tensorkg.models.training import Problem
-from tensorkg.models.tying import folded, leaders_cells, unfolded
+from tensorkg.models.tying import folded, unfolded
 from tensorkg.scoring.families import Products
 from tensorkg.solvers.cp_als import cp_als
 from tensorkg.solvers.settings import ALS, SGD, Solver, WeightedALS
@@ -34,11 +34,9 @@ class ProductModel(Model):
         """A `CPTensor` with the axes head, tail, relation, and `rank` components per term."""
         import tensorly as tl
 
-        factors = self.checked_factors()
-        weights = np.repeat([term.coefficient for term in self.terms], factors[0].shape[1])
-        modes = [
-            np.hstack([factors[term.blocks[axis]] for term in self.terms]) for axis in range(3)
-        ]
+        factors, terms = self.checked_factors(), self._as_fitted().terms
+        weights = np.repeat([term.coefficient for term in terms], factors[0].shape[1])
+        modes = [np.hstack([factors[term.blocks[axis]] for term in terms]) for axis in range(3)]
         return tl.cp_tensor.CPTensor(
             (tl.tensor(weights.astype(factors[0].dtype)), [*map(tl.tensor, modes)])
         )
@@ -56,7 +54,7 @@ class ProductModel(Model):
             ]
         return super()._arrange(problem, factors)
 
-    def _working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
+    def working_numbers(self, graph: KnowledgeGraph, solver: Solver, rank: int) -> int:
         (n, _, m), (width, spectral) = graph.shape, start_widths(solver, rank)
         spare = 0 if width == rank else (2 * n + m) * width
         return (n + m) * rank + spare + spectral_numbers(n, 2 * len(graph), spectral)
@@ -66,13 +64,15 @@ class ProductModel(Model):
         return False
 
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
-        engine, solver, terms = problem.engine, problem.solver, self.terms
-        cells = leaders_cells(problem.cells, problem.ties)
+        engine, cells, solver, terms = problem.engine, problem.cells, problem.solver, self.terms
         start = [] if problem.resumed else given_start(self, problem, least=len(self.axes))
         if self._adds_inverses(solver, cells):
             cells, terms = folded(cells.with_inverses(), problem.ties), CP_TERMS
-            # CP keeps no rows for inverses, so a given start lends them the forward ones.
-            start = start and [*start[:2], np.vstack([start[2], start[-1]])]
+            if start:
+                # CP keeps no rows for inverses. Least squares can start from any, but gradient
+                # steps would spoil the entities to suit wrong ones.
+                lent = len(start) > 3 or not isinstance(solver, SGD)
+                start = [*start[:2], np.vstack([start[2], lent * start[-1]])]
         if isinstance(solver, SGD):
             return gradient_sweeps(self, problem, cells, terms, start)
         factors = problem.resumed or [*map(engine.array, start)] or fresh_start(problem, cells)

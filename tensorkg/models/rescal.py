@@ -12,7 +12,6 @@ from tensorkg.models.cores import CoreModel
 from tensorkg.models.gradient_fit import gradient_sweeps
 from tensorkg.models.starts import given_start
 from tensorkg.models.training import Problem
-from tensorkg.models.tying import leaders_cells
 from tensorkg.scoring.families import Cores
 from tensorkg.solvers.rescal_als import RescalCores
 from tensorkg.solvers.settings import ALS, SGD
@@ -62,8 +61,8 @@ class RESCAL(CoreModel):
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
         if not isinstance(problem.solver, SGD):
             return super()._sweeps(problem)
-        cells = leaders_cells(problem.cells, problem.ties)
-        return gradient_sweeps(self, problem, cells, (), given_start(self, problem, least=2))
+        start = given_start(self, problem, least=2)
+        return gradient_sweeps(self, problem, problem.cells, (), start)
 
     def _family(self, engine: Engine, factors: Sequence[Array]) -> Cores:
         return Cores(engine, *factors)

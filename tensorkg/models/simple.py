@@ -67,7 +67,7 @@ class SimplE(ProductModel):
     def flip(self, factors: Sequence[Array]) -> Sequence[Array]:
         return factors[::-1]
 
-    def _obstacle(self, rule: Rule) -> str | None:
+    def obstacle(self, rule: Rule) -> str | None:
         if self.ignr and rule.flips:
             return "SimplE-ignr, which scores one direction only. Give ignr=False"
         return None

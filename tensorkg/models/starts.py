@@ -82,7 +82,7 @@ def _from_arrays(init: Any, model: "Model", problem: Problem) -> list[np.ndarray
     layout = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
     arrays = [init] if isinstance(init, np.ndarray) and init.ndim == 2 else init
     # Where one factor describes the entities, the others follow from it.
-    counts = {len(shapes), 1 if model.axes.count("nr") == 1 else len(shapes)}
+    counts = {len(shapes), 1 if model.entity_factors() == 1 else len(shapes)}
     if not isinstance(arrays, Sequence) or len(arrays) not in counts:
         raise ValueError(f"{INIT_CHOICES} the arrays {layout}.")
     factors = [np.array(array, problem.engine.dtype) for array in arrays]
@@ -106,7 +106,7 @@ def _from_model(old: "Model", model: "Model", problem: Problem, least: int) -> l
     labels["r"] = (pd.RangeIndex(problem.rank),) * 2
     sizes = abs(factors[0]).max(axis=0)
     # Only a product's columns are kept on one scale, so that a small one is a faded one.
-    faded = sizes <= (_FADED * sizes.max() if model.axes.count("nr") > 1 else 0)
+    faded = sizes <= (_FADED * sizes.max() if model.entity_factors() > 1 else 0)
     return [
         _carried_over(problem, factor, find(*labels[axes[0]]), faded)
         for factor, axes in zip(factors[:least], model.axes)

@@ -18,7 +18,7 @@ from tensorkg.checks import flag, require_finite_model, whole_number
 from tensorkg.files import FilePath, replacing
 from tensorkg.graph.coords import require_positions
 from tensorkg.graph.labels import vocabulary
-from tensorkg.graph.rules import KINDS, as_rules
+from tensorkg.graph.rules import KINDS
 from tensorkg.models.training import history_frame
 from tensorkg.solvers.profile import Profile
 
@@ -69,8 +69,8 @@ def save(model: "Model", path: FilePath, facts: bool) -> None:
         "version": VERSION,
         "model": type(model).__name__,
         "random_state": int(seed) if isinstance(seed, Integral) else None,
-        "options": {name: bool(getattr(model, name)) for name in model.options},
-        "rules": [[rule.kind, *map(_to_json, rule.relations)] for rule in as_rules(model.rules)],
+        "options": model.options_,
+        "rules": [[rule.kind, *map(_to_json, rule.relations)] for rule in model.rules_],
         "solver": model.solver and _solver_to_json(model.solver),
         "solver_used": _solver_to_json(model.solver_),
         "stop_reason": model.stop_reason_,
@@ -137,10 +137,11 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: zipfile.ZipFil
         stored and solvers[stored["name"]](**stored["settings"])
         for stored in (header["solver"], header["solver_used"])
     )
-    options = {name: flag(name, header["options"][name]) for name in cls.options}
-    rules = [KINDS[kind](*map(_from_json, labels)) for kind, *labels in header["rules"]]
+    options = {name: flag(name, header.get("options", {}).get(name, False)) for name in cls.options}
+    rules = [KINDS[kind](*map(_from_json, labels)) for kind, *labels in header.get("rules", ())]
     model = cls(rank, given, dtype=dtype.name, random_state=header["random_state"])
     model.set_params(rules=rules or (), **options)
+    model.rules_, model.options_ = rules, options
     model.factors_, model.entities_, model.relations_ = cls.layout(*factors), entities, relations
     model.solver_, model.stop_reason_ = (
         used.resolve(Profile(cls.powers)),
@@ -181,7 +182,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 def _solver_to_json(solver: Any) -> dict[str, Any]:
     """Without a given start, which is an input to the fit and as large as the model."""
     settings = {f.name: getattr(solver, f.name) for f in fields(solver)}
-    if not isinstance(solver.init, str):
+    if solver.start_method is None:
         del settings["init"]
     return {"name": type(solver).__name__, "settings": settings}
 

@@ -19,19 +19,23 @@ from tensorkg.models.attributes import AttributeTable
 from tensorkg.models.questions import HeldOut, HeldValues
 from tensorkg.scoring.families import Family
 from tensorkg.solvers.profile import Profile
-from tensorkg.solvers.settings import Solver
+from tensorkg.solvers.settings import Search, Solver
 from tensorkg.solvers.sweeps import Sweep, has_converged
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One fit, checked and ready to run. Its cells' values are the user's over `scale`."""
+    """One fit, checked and ready to run.
+
+    Its cells' values are the user's over `scale`, and a tied relation's cells are its leader's.
+    """
 
     engine: Engine
     graph: KnowledgeGraph
     cells: Cells
     profile: Profile
     solver: Solver
+    search: Search
     rank: int
     rng: np.random.Generator
     held: HeldOut | HeldValues | None
@@ -56,7 +60,7 @@ class Problem:
 
 
 class Outcome(NamedTuple):
-    factors: list[np.ndarray]
+    factors: Sequence[Array]
     relative_error: float | None
     history: pd.DataFrame
     stop_reason: str
@@ -96,8 +100,7 @@ def train(
             break
         objectives.append(sweep.objective)
         clock = perf_counter()
-    factors = [engine.to_numpy(engine.array(factor)) for factor in kept.factors]
-    return Outcome(factors, kept.relative_error, history_frame(rows), stop_reason)
+    return Outcome(kept.factors, kept.relative_error, history_frame(rows), stop_reason)
 
 
 def _validate(

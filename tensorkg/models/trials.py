@@ -1,7 +1,9 @@
 """Choose the settings that a user left out, by short fits that rank a held-out sample."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -9,15 +11,18 @@ import numpy as np
 from tqdm import tqdm
 
 from tensorkg.checks import require_finite_fit
-from tensorkg.engines.base import Array
+from tensorkg.engines.base import Array, Cells
 from tensorkg.graph import splitting
-from tensorkg.graph.coords import HEAD, TAIL, only_links
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, only_links
 from tensorkg.models.questions import HeldOut
 from tensorkg.models.training import Problem
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import rank_answers
-from tensorkg.solvers.settings import Search, Solver
+from tensorkg.solvers.settings import Solver
 from tensorkg.solvers.sweeps import Sweep
+
+Sweeps = Callable[[Problem], Iterator[Sweep]]
+Scorer = Callable[[Problem, Sequence[Array]], Family]
 
 _SHARE, _FEWEST_TRIPLES = 0.1, 50
 # Ranking a triple costs a pass over the entities. This many per degree cost less than a sweep.
@@ -45,96 +50,95 @@ class _Trial(NamedTuple):
         return bool(gains.mean() > max(_LEAST_GAIN, gains.std() / len(gains) ** 0.5))
 
 
-class Trials:
-    """Fits that are judged on a sample of `valid`, or else of the facts, which they then lack.
+def best_solver(problem: Problem, sweeps: Sweeps, scorer: Scorer, bar: tqdm) -> Solver:
+    """The problem's solver, with the open settings moved for as long as that ranks better.
 
-    They draw from a stream of their own, so `solver_` and the same seed repeat the real fit.
+    A graph too small to measure this on keeps the settings that were worked out from it.
     """
+    # With a stream of their own, trials leave the real fit as `solver_` would repeat it.
+    rng = np.random.default_rng(deepcopy(problem.rng).integers(2**63, size=2))
+    solver, search, (cells, sample, facts) = problem.solver, problem.search, _hold_out(problem, rng)
+    if sample.shape[1] < _FEWEST_TRIPLES:
+        return solver
+    seed = int(rng.integers(2**63))
+    trials = _Trials(replace(problem, cells=cells), sample, facts, seed, sweeps, scorer, bar)
+    if search.trial_sweeps:
+        return trials.by_fresh_fits(solver, search.trial_sweeps)
+    best = trials.by_branching(solver)
+    return best.solver.changed(max_iter=trials.peak(best)) if search.counts_sweeps else best.solver
 
-    def __init__(
-        self,
-        problem: Problem,
-        search: Search,
-        sweeps: Callable[[Problem], Iterator[Sweep]],
-        scorer: Callable[[Problem, Sequence[Array]], Family],
-        bar: tqdm,
-    ) -> None:
-        self._problem, self._sweeps, self._scorer, self._bar = problem, sweeps, scorer, bar
-        graph, cells, held, rng = (
-            problem.graph,
-            problem.cells,
-            problem.held,
-            problem.rng.spawn(1)[0],
-        )
-        size = np.clip(_TRIPLES_PER_DEGREE * problem.profile.degree, *_SAMPLE_SIZES)
-        self._search, self._seed, self._facts = search, rng.integers(2**63), graph.facts
-        if isinstance(held, HeldOut) and held.triples.shape[1] >= _FEWEST_TRIPLES:
-            self._sample = rng.permutation(held.triples, axis=1)[:, : int(size)]
-            self._facts = np.hstack([graph.facts, held.triples])
-            return
-        trusted = replace(graph, coords=cells.coords, values=cells.values)
-        units = splitting.units(cells.coords, trusted.has_relation(graph.symmetric), "triple")
-        eligible = cells.values > 0
-        if search.new_links and problem.profile.novelty > 0.5:
-            eligible &= only_links(cells.coords)
-        share = min(_SHARE, size / max(eligible.sum(), 1))
-        aside = (rng.random(units.max() + 1) < share)[units] & eligible
-        self._sample = cells.coords.compress(aside, axis=1)
-        self._problem = replace(problem, cells=cells.where(~aside))
 
-    def best_solver(self) -> Solver:
-        """The problem's solver, with the open settings moved for as long as that ranks better.
+def _hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Cells, np.ndarray, np.ndarray]:
+    """The cells to fit, the sample to rank, and the facts to filter by."""
+    graph, cells, held, ties = problem.graph, problem.cells, problem.held, problem.ties
+    size = int(np.clip(_TRIPLES_PER_DEGREE * problem.profile.degree, *_SAMPLE_SIZES))
+    if isinstance(held, HeldOut) and held.triples.shape[1] >= _FEWEST_TRIPLES:
+        sample = rng.permutation(held.triples, axis=1)[:, :size]
+        return cells, sample, np.hstack([graph.facts, held.triples])
+    both_ways = replace(graph, coords=cells.coords, values=cells.values).has_relation(
+        graph.symmetric
+    )
+    units = splitting.units(
+        cells.coords, both_ways | (ties.parity[cells.coords[RELATION]] > 0), "triple"
+    )
+    eligible = cells.values > 0
+    novelty = problem.profile.novelty
+    if problem.search.new_links and novelty > 0.5 and _SHARE * novelty * len(eligible) > size:
+        eligible &= only_links(cells.coords)
+    share = min(_SHARE, size / max(eligible.sum(), 1))
+    aside = (rng.random(units.max() + 1) < share)[units] & eligible
+    return cells.where(~aside), cells.coords.compress(aside, axis=1), ties.restate(graph.facts)
 
-        A graph too small to measure this on keeps the settings that were worked out from it.
-        """
-        solver, search = self._problem.solver, self._search
-        if self._sample.shape[1] < _FEWEST_TRIPLES:
-            return solver
-        if search.trial_sweeps:
-            return self._by_fresh_fits(solver, search.settings, search.trial_sweeps)
-        best = self._by_branching(solver, search.settings)
-        if search.counts_sweeps:
-            best.solver.max_iter = self._peak(best)
-        return best.solver
 
-    def _by_fresh_fits(self, solver: Solver, names: Sequence[str], sweeps: int) -> Solver:
+@dataclass(frozen=True)
+class _Trials:
+    problem: Problem
+    sample: np.ndarray
+    facts: np.ndarray
+    seed: int
+    sweeps: Sweeps
+    scorer: Scorer
+    bar: tqdm
+
+    def by_fresh_fits(self, solver: Solver, sweeps: int) -> Solver:
         """Take the settings in turn, and try each one up, or else down."""
         best = self._trial(solver, sweeps)
-        for name in names:
+        for name in self.problem.search.settings:
             first = best
             for factor in (_FACTOR, 1 / _FACTOR):
                 for _ in range(_MOST_MOVES):
-                    rival = self._trial(best.solver.scaled(name, factor), sweeps)
-                    if not rival.beats(best):
+                    moved = self._moved(best.solver, name, factor)
+                    if moved is None or not (rival := self._trial(moved, sweeps)).beats(best):
                         break
                     best = rival
                 if best is not first:
                     break
         return best.solver
 
-    def _by_branching(self, solver: Solver, names: Sequence[str]) -> _Trial:
+    def by_branching(self, solver: Solver) -> _Trial:
         """Try the next sweep with each setting moved, and go on from the best.
 
         A sweep of least squares takes on most of a change at once. The settings pull against each
         other, so if the first is right as it is, the others are taken to be.
         """
-        *_, start = self._run(solver, _FEWEST_SWEEPS - 1)
-        fork = _Trial(solver, _FEWEST_SWEEPS - 1, np.zeros(0), start.factors)
+        names, first = list(self.problem.search.settings), _FEWEST_SWEEPS - 1
+        fork = _Trial(solver, first, np.zeros(0), self._last(solver, first).factors)
         barred: set[tuple[str, float]] = set()
         for turn in range(2 * _MOST_MOVES):
             best = stay = self._next(fork, fork.solver)
             for name, factor in product(names if turn else names[:1], (_FACTOR, 1 / _FACTOR)):
-                if (name, factor) not in barred:
-                    rival = self._next(fork, fork.solver.scaled(name, factor))
-                    if rival.beats(stay):
-                        barred.add((name, 1 / factor))
-                        best = max(best, rival, key=lambda trial: trial.mrr)
+                moved = self._moved(fork.solver, name, factor)
+                if moved is None or (name, factor) in barred:
+                    continue
+                if (rival := self._next(fork, moved)).beats(stay):
+                    barred.add((name, 1 / factor))
+                    best = max(best, rival, key=lambda trial: trial.mrr)
             fork = best
             if best is stay:
                 break
         return fork
 
-    def _peak(self, best: _Trial) -> int:
+    def peak(self, best: _Trial) -> int:
         """The sweep that ranks best. After it, MRR can fall as the objective improves."""
         most = best.solver.max_iter
         sweeps = self._run(best.solver, max(most - best.sweeps, 0), best.factors)
@@ -146,24 +150,30 @@ class Trials:
                 break
         return int(min(best.sweeps, most))
 
+    def _moved(self, solver: Solver, name: str, factor: float) -> Solver | None:
+        moved = solver.scaled(name, factor)
+        return moved if getattr(moved, name) <= self.problem.search.settings[name] else None
+
     def _trial(self, solver: Solver, sweeps: int) -> _Trial:
-        *_, last = self._run(solver, sweeps)
-        return _Trial(solver, sweeps, self._credits(last))
+        return _Trial(solver, sweeps, self._credits(self._last(solver, sweeps)))
+
+    def _last(self, solver: Solver, sweeps: int) -> Sweep:
+        return deque(self._run(solver, sweeps), maxlen=1)[0]
 
     def _next(self, earlier: _Trial, solver: Solver) -> _Trial:
         (sweep,) = self._run(solver, 1, [1 * factor for factor in earlier.factors])
         return _Trial(solver, earlier.sweeps + 1, self._credits(sweep), sweep.factors)
 
     def _run(self, solver: Solver, sweeps: int, resumed: Sequence[Array] = ()) -> Iterator[Sweep]:
-        rng = np.random.default_rng(self._seed)  # so that rivals differ in their settings alone
+        rng = np.random.default_rng(self.seed)  # so that rivals differ in their settings alone
         solver = solver.changed(max_iter=sweeps)
-        problem = replace(self._problem, solver=solver, rng=rng, resumed=resumed)
-        for sweep in islice(self._sweeps(problem), sweeps):
+        problem = replace(self.problem, solver=solver, rng=rng, resumed=resumed)
+        for sweep in islice(self.sweeps(problem), sweeps):
             require_finite_fit(sweep.objective)
-            self._bar.update()
+            self.bar.update()
             yield sweep
 
     def _credits(self, sweep: Sweep) -> np.ndarray:
-        family = self._scorer(self._problem, sweep.factors)
-        ranks = [rank_answers(family, axis, self._sample, self._facts)[0] for axis in (HEAD, TAIL)]
+        family = self.scorer(self.problem, sweep.factors)
+        ranks = [rank_answers(family, axis, self.sample, self.facts)[0] for axis in (HEAD, TAIL)]
         return np.mean(1 / np.array(ranks), axis=0)

@@ -1,22 +1,43 @@
 """Rules as tied parameters: a solver fits each group's leader, whose rows the others then copy."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tensorkg.engines.base import Array, Cells, Engine
 from tensorkg.graph.coords import RELATION, among, group
-from tensorkg.graph.rules import Ties
+from tensorkg.graph.rules import Rule, Ties, as_rules
+from tensorkg.solvers.settings import Solver
+
+if TYPE_CHECKING:
+    from tensorkg.models.base import Model
 
 Flip = Callable[[Sequence[Array]], Sequence[Array]]
+
+
+def checked_rules(model: "Model", solver: Solver) -> list[Rule]:
+    """The model's rules, if it and its solver can obey them."""
+    rules = as_rules(model.rules)
+    if rules and solver.closed_world:
+        others = [f"tk.{each.__name__}()" for each in model.solvers if not each.closed_world]
+        way_out = f"Use solver={' or '.join(others)}." if others else "Use another model."
+        raise ValueError(f"ALS takes no rules=. {way_out}")
+    for rule in rules:
+        if obstacle := model.obstacle(rule):
+            raise ValueError(f"{rule} cannot hold under {obstacle}.")
+    return rules
 
 
 def leaders_cells(cells: Cells, ties: Ties) -> Cells:
     if not ties.binding:
         return cells
-    return _merged(
+    cells = _merged(
         cells._replace(coords=ties.restate(cells.coords), unknown=ties.restate(cells.unknown))
     )
+    if not folded(cells.with_inverses(), ties).values.any():
+        raise ValueError("The rules contradict every fact, so there is nothing to fit.")
+    return cells
 
 
 def folded(cells: Cells, ties: Ties) -> Cells:

@@ -5,7 +5,7 @@ by a power of it. Settings are in the user's units, and are converted here.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from tensorkg.checks import flag, non_negative, one_of, whole_number
+from tensorkg.solvers import estimates
 from tensorkg.solvers.profile import Profile
 from tensorkg.solvers.sgd import Recipe
 from tensorkg.solvers.sweeps import Options
@@ -34,6 +35,8 @@ class _Loss(NamedTuple):
     restraint: float
 
 
+# From about these, the penalty shrinks every factor to 0.
+_MOST_LEAST_SQUARES_REG, _MOST_SOFTMAX_REG = 0.3, 0.15
 _POWERS = {"n3": 3, "l2": 2}
 _LOSSES = {
     "softmax": _Loss(512, 0.4, "n3", 20, 1.0),
@@ -46,17 +49,21 @@ class Search(NamedTuple):
     """What trial fits are to choose.
 
     Attributes:
-        settings: The positive numbers that the user left out.
+        settings: The positive numbers that the user left out, each with the most that it may be.
         counts_sweeps: Whether `max_iter` is to be chosen too.
         trial_sweeps: How long each trial is. With None, each goes on from the best one so far.
         new_links: Whether to hold out only facts whose entities have no other link, where most
             facts are such. The rest reward a fit that memorizes.
     """
 
-    settings: Sequence[str] = ()
+    settings: Mapping[str, float] = {}
     counts_sweeps: bool = False
     trial_sweeps: int | None = None
     new_links: bool = False
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self.settings) or self.counts_sweeps
 
 
 class Solver(BaseEstimator, ABC):
@@ -100,7 +107,7 @@ class Solver(BaseEstimator, ABC):
         """How often `valid` is scored."""
         return 1
 
-    def search(self, resolved: Self) -> Search:
+    def search(self, resolved: Self, scale: float) -> Search:
         """What trial fits should choose, of all that `resolve` could only estimate."""
         return Search()
 
@@ -108,16 +115,20 @@ class Solver(BaseEstimator, ABC):
         return replace(self, **settings)
 
     def scaled(self, name: str, factor: float) -> Self:
-        return self.changed(**{name: _rounded(factor * getattr(self, name))})
+        return self.changed(**{name: estimates.rounded(factor * getattr(self, name))})
 
-    def _left_out(self, *names: str) -> list[str]:
+    @property
+    def start_method(self) -> str | None:
+        """None if `init` is a given start."""
+        return self.init if isinstance(self.init, str) else None
+
+    def _left_out(self, **limits: float) -> dict[str, float]:
         """None of them after a given start, which may have seen what a trial holds out."""
-        return [
-            name for name in names if getattr(self, name) is None and isinstance(self.init, str)
-        ]
+        names = limits if self.start_method else ()
+        return {name: limits[name] for name in names if getattr(self, name) is None}
 
     def _common(self, max_iter: Any) -> dict[str, Any]:
-        if isinstance(self.init, str) and self.init not in STARTS:
+        if self.start_method not in (None, *STARTS):
             raise ValueError(f"{INIT_CHOICES} factor arrays, not {self.init!r}.")
         return {
             "max_iter": whole_number("max_iter", max_iter),
@@ -220,14 +231,14 @@ class WeightedALS(Solver):
     init: Any = "auto"
 
     def resolve(self, profile: Profile) -> Self:
-        unobserved = _given(self.unobserved, _rounded(min(2 * 40**profile.novelty, 20)))
-        unobserved = non_negative("unobserved", unobserved)
-        one_of("penalty", self.penalty, ("n3", "l2"))
+        unobserved = estimates.unobserved(profile) if self.unobserved is None else self.unobserved
+        unobserved, reg = non_negative("unobserved", unobserved), self.reg
+        one_of("penalty", self.penalty, _POWERS)
         background = _given(self.background, float(unobserved > 0))
-        usual = min(0.0005 * profile.freedom**0.5 * 7**profile.novelty, 0.02)
-        usual = _rounded(min(max(usual, 0.004 * profile.rank / profile.size[0]), 0.03))
-        usual = _STATED_ONLY_REG[self.penalty] if self.stated_only else usual
-        reg = _given(self.reg, usual * self._unit(profile.scale))
+        if reg is None:
+            usual = _STATED_ONLY_REG[self.penalty]
+            reg = usual if self.stated_only else estimates.least_squares_reg(profile)
+            reg *= self._unit(profile.scale)
         return replace(
             self,
             unobserved=unobserved,
@@ -240,11 +251,14 @@ class WeightedALS(Solver):
     def stated_only(self) -> bool:
         return self.unobserved == 0 and not self.background
 
-    def search(self, resolved: Self) -> Search:
+    def search(self, resolved: Self, scale: float) -> Search:
         if self.unobserved == 0:
             return Search()
         counts_sweeps = self.max_iter is None and self.tol > 0
-        return Search(self._left_out("unobserved", "reg"), counts_sweeps, new_links=True)
+        settings = self._left_out(
+            unobserved=np.inf, reg=_MOST_LEAST_SQUARES_REG * self._unit(scale)
+        )
+        return Search(settings, counts_sweeps, new_links=True)
 
     def weights(self, scale: float) -> Weights:
         """The resolved settings, in the solver's units."""
@@ -305,17 +319,14 @@ class SGD(Solver):
         softmax = one_of("loss", self.loss, _LOSSES) == "softmax"
         usual = _LOSSES[self.loss]
         penalty = one_of("penalty", _given(self.penalty, usual.penalty), _POWERS)
-        balance = _given(self.balance, softmax * _rounded(min(max(3 / profile.degree, 0.1), 1)))
-        weights = {"balance": balance, "relation_weight": self.relation_weight}
-        weights = {name: non_negative(name, weight) for name, weight in weights.items()}
-        for name in filter(weights.get, () if softmax else weights):
-            raise ValueError(f'{name} belongs to loss="softmax", not to {self.loss!r}.')
-        facts = max(profile.facts.shape[1], 1)
-        batch = whole_number("batch_size", _given(self.batch_size, min(max(facts // 25, 16), 500)))
-        epochs = usual.epochs * min(max(100 * batch / facts, 8 / profile.degree, 1), 5)
-        # From about 0.15, softmax's penalty shrinks every factor to 0.
-        reg = 1e-4 * profile.rank**0.25 * profile.sparsity**0.35 * 30 ** min(profile.novelty, 0.6)
-        reg = min(max(reg, 0.0005 * profile.freedom, 0.007), 0.08) * usual.restraint
+        balance = _given(self.balance, softmax * estimates.balance(profile))
+        weights: Any = {"balance": balance, "relation_weight": self.relation_weight}
+        for name, weight in weights.items():
+            if non_negative(name, weight) and not softmax:
+                raise ValueError(f'{name} belongs to loss="softmax", not to {self.loss!r}.')
+        batch = whole_number("batch_size", _given(self.batch_size, estimates.batch_size(profile)))
+        if (reg := self.reg) is None:
+            reg = estimates.rounded(estimates.softmax_reg(profile) * usual.restraint)
         rate = non_negative("learning_rate", _given(self.learning_rate, usual.learning_rate))
         if not rate:
             raise ValueError("learning_rate must be above 0.")
@@ -324,22 +335,23 @@ class SGD(Solver):
             negatives=whole_number("negatives", _given(self.negatives, usual.negatives)),
             learning_rate=rate,
             batch_size=batch,
-            reg=non_negative("reg", _given(self.reg, _rounded(reg))),
+            reg=non_negative("reg", reg),
             penalty=penalty,
             decay=flag("decay", _given(self.decay, softmax)),
-            **weights,  # type: ignore[arg-type]
-            **self._common(_given(self.max_iter, round(epochs))),
+            **{name: float(weight) for name, weight in weights.items()},  # type: ignore[arg-type]
+            **self._common(_given(self.max_iter, estimates.epochs(profile, usual.epochs, batch))),
         )
 
     @property
     def sweeps_per_look(self) -> int:
         return max(self.max_iter // 20, 1)  # type: ignore[operator]
 
-    def search(self, resolved: Self) -> Search:
-        names = ("reg", "balance") if self.loss == "softmax" else ("reg",)
-        return Search(self._left_out(*names), False, -(-resolved.max_iter // 5))  # type: ignore[operator]
+    def search(self, resolved: Self, scale: float) -> Search:
+        limits = {"reg": _MOST_SOFTMAX_REG * _LOSSES[self.loss].restraint}
+        limits |= {"balance": np.inf} if self.loss == "softmax" else {}
+        return Search(self._left_out(**limits), False, -(-resolved.max_iter // 5))  # type: ignore[operator]
 
-    def recipe(self, relation_size: float) -> Recipe:
+    def recipe(self, relation_size: float = 1.0) -> Recipe:
         """The resolved settings, for relations whose entries are this large beside entities'."""
         s: Any = self
         # A relation is in every batch, so it learns fast enough at a lower rate.
@@ -353,8 +365,3 @@ class SGD(Solver):
 
 def _given(setting: Any, default: Any) -> Any:
     return default if setting is None else setting
-
-
-def _rounded(estimate: float) -> float:
-    """To two digits, which is all that it can claim, and easy to copy from `solver_`."""
-    return float(f"{estimate:.2g}")

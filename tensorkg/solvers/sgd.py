@@ -39,6 +39,7 @@ Rivals = Callable[[np.ndarray], Corrupted | tuple[Shared, Shared]]
 _FLATTENING = 0.75  # a label is drawn as a rival in proportion to this power of its degree
 _RESCALING = 2 ** (1 / 3)  # of every factor, which doubles the scores
 _MOST_RESCALINGS = 12
+_RUNAWAY = 1e6  # a loss per score that shows divergence, though Adagrad keeps the factors finite
 
 
 class Recipe(NamedTuple):
@@ -83,12 +84,14 @@ def sgd(
         # Adagrad's first step on an entry is a whole learning rate, which would undo the start.
         for batch in batches():
             learner.step(batch, rivals(batch), (0.0, 0.0))
+    runaway = _RUNAWAY * weights.sum() * (1 + recipe.negatives)
     for epoch in count():
         total = 0.0
         for step, batch in enumerate(batches(), epoch * steps):
             left = 1 - step / (recipe.decay_epochs * steps) if recipe.decay_epochs else 1.0
             total += learner.step(batch, rivals(batch), [left * rate for rate in recipe.rates])
-        yield Sweep(tables, total, baseline=np.inf)
+        total = float(total)
+        yield Sweep(tables, total if total < runaway else np.inf, baseline=np.inf)
 
 
 def _query_weights(cells: Cells, recipe: Recipe) -> np.ndarray:
@@ -165,7 +168,7 @@ def _rescale(learner: Learner, tables: Sequence[Array], batch: np.ndarray, rival
     """
     drawn, lowest = rivals(batch), np.inf
     for _ in range(_MOST_RESCALINGS):
-        objective = learner.step(batch, drawn, (0.0, 0.0))
+        objective = float(learner.step(batch, drawn, (0.0, 0.0)))
         for table in tables:
             table *= _RESCALING if objective < lowest else 1 / _RESCALING
         if not objective < lowest:

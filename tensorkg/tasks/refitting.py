@@ -13,7 +13,7 @@ def task_generator(task: str, model: Any, random_state: Seed) -> np.random.Gener
     """The source of a task's draws: its own seed, or else the model's."""
     if not isinstance(model, Model):
         raise TypeError(f"{task} takes a model first, such as tk.CP(), not {model!r:.60}.")
-    if not isinstance(model.chosen_solver().init, str):
+    if model.chosen_solver().start_method is None:
         raise ValueError(
             f"{task} fits from scratch: a given init may have seen what is held out. Leave it out."
         )

@@ -6,20 +6,23 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tensorkg.checks import non_negative, whole_number
+from tensorkg.checks import non_negative, one_of, whole_number
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, group, reverse
-from tensorkg.graph.rules import Antisymmetric, Equivalent, Inverse, Symmetric, Ties
+from tensorkg.graph.labels import several
+from tensorkg.graph.rules import KINDS, Antisymmetric, Equivalent, Inverse, Symmetric, Ties
 from tensorkg.models.inputs import as_graph
 
 _COLUMNS = ["rule", "kind", "relation", "other", "support", "confidence"]
 
 
-def suggest_rules(graph: Any, min_confidence: float = 0.8, min_support: int = 10) -> pd.DataFrame:
+def suggest_rules(
+    graph: Any, min_confidence: float = 0.8, min_support: int = 10, kinds: Any = None
+) -> pd.DataFrame:
     """A row per rule that the facts bear out, the most confident first. Give it as `rules=`.
 
     `support` counts the facts that agree with the rule, and `confidence` is their share of those
     that it speaks of. For two relations, those are the larger one's. A rule that contradicts
-    the rows above it is left out.
+    the rows above it is left out. `kinds` lists only those, such as `["inverse", "symmetric"]`.
 
     Any sparse relation lacks most reverse links. So for `Antisymmetric`, only the facts count
     whose reverse is plausible: the relation also has their tail as a head, and their head as a
@@ -34,6 +37,7 @@ def suggest_rules(graph: Any, min_confidence: float = 0.8, min_support: int = 10
     if non_negative("min_confidence", min_confidence) > 1:
         raise ValueError(f"min_confidence must be a share, at most 1, not {min_confidence!r}.")
     min_support, graph = whole_number("min_support", min_support), as_graph(graph)
+    wanted = [KINDS[one_of("kinds", x, KINDS)] for x in several(KINDS if kinds is None else kinds)]
     facts, m, labels = graph.facts, graph.shape[2], graph.relations.tolist()
     links = facts.compress(facts[HEAD] != facts[TAIL], axis=1)  # a self-loop is its own reverse
     found = pd.concat([_overlaps(links, m), _one_way(facts, m)], ignore_index=True).sort_values(
@@ -43,7 +47,7 @@ def suggest_rules(graph: Any, min_confidence: float = 0.8, min_support: int = 10
     ties, rows = Ties.none(m), []
     for kind, first, last, support, confidence in found.itertuples(index=False):
         allowed = (1 - min_confidence) ** (2 if kind is Antisymmetric else 1)
-        if support >= min_support and 1 - confidence <= allowed + 1e-12:
+        if kind in wanted and support >= min_support and 1 - confidence <= allowed + 1e-12:
             named = [labels[first]] if first == last else [labels[first], labels[last]]
             if ties.add(rule := kind(*named), first, last):
                 rows.append((rule, rule.kind, *[*named, None][:2], support, confidence))

@@ -56,7 +56,7 @@ def update(
     costs: np.ndarray,
 ) -> None:
     """Step the rows of the buckets that are `mine`, and set those buckets' penalty in `costs`."""
-    rows, squares, parity, mirror, signs = table
+    rows, squares = table.rows, table.squares
     touched, uses, pointers, sources, weights = _by_row(ledger, pages, mine, len(rows), slots)
     vectors = ledger.vectors.reshape(-1, rows.shape[1])
     gradient, sums = np.empty(rows.shape[1], rows.dtype), np.zeros(BUCKETS)
@@ -66,12 +66,8 @@ def update(
         prefetch(squares[later, :1024])
         cost = _penalize(rows[row], uses[i] * penalty.reg, penalty, gradient)
         gather_add(gradient, weights, pointers[i], pointers[i + 1], (vectors,), (sources,))
-        if len(parity) and parity[row]:
-            for c, other in enumerate(mirror):
-                if c <= other:
-                    sign = parity[row] * signs[c]
-                    gradient[c] = (gradient[c] + sign * gradient[other]) / 2
-                    gradient[other] = sign * gradient[c]
+        if len(table.parity) and table.parity[row]:
+            tie(gradient, table, row)
         # A row that is no longer finite makes the objective NaN.
         sums[row * BUCKETS // len(rows)] += cost + 0 * _move(
             rows[row], squares[row], gradient, rate
@@ -79,6 +75,16 @@ def update(
     for bucket in range(BUCKETS):
         if mine[bucket]:
             costs[bucket] = sums[bucket]
+
+
+@kernel
+def tie(x: np.ndarray, table: Table, row: int) -> None:
+    """Make x the nearest vector that obeys this row's tie."""
+    for c, other in enumerate(table.mirror):
+        if c <= other:
+            sign = table.parity[row] * table.signs[c]
+            x[c] = (x[c] + sign * x[other]) / 2
+            x[other] = sign * x[c]
 
 
 @kernel

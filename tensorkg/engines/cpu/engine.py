@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from tensorkg.engines.base import Cells, Form, Groups, Objective, Queries
+from tensorkg.engines.base import Cells, Form, Groups, Objective, Queries, StepSize
 from tensorkg.engines.cpu import ranking, scores
 from tensorkg.engines.cpu.layout import Span, empty, even_blocks, uniform_blocks
-from tensorkg.engines.cpu.learner import CpuLearner
+from tensorkg.engines.cpu.learner import CpuLearner, step_numbers
 from tensorkg.engines.cpu.slices import CpuSlices
 from tensorkg.engines.cpu.tensor import CpuTensor
 from tensorkg.engines.cpu.threads import Threads, Totals
@@ -83,6 +83,9 @@ class CpuEngine:
 
     def learner(self, tables: Sequence[np.ndarray], form: Form, objective: Objective) -> CpuLearner:
         return CpuLearner(tables, form, objective, self._threads)
+
+    def step_numbers(self, size: StepSize, entity: int, relations: tuple[int, int]) -> int:
+        return step_numbers(size, entity, relations, self._threads.count)
 
     def score_products(self, factors: Sequence[np.ndarray], coords: np.ndarray) -> np.ndarray:
         coords, out = np.array(coords, np.int32, order="C"), np.empty(coords.shape[1], self.dtype)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Corrupted, Form, Objective, Shared
-from tensorkg.engines.cpu.adagrad import BUCKETS, Ledger, Penalty, Table, update
+from tensorkg.engines.base import Corrupted, Form, Objective, Shared, StepSize
+from tensorkg.engines.cpu.adagrad import BUCKETS, Ledger, Penalty, Table, tie, update
 from tensorkg.engines.cpu.contracting import Algebra
 from tensorkg.engines.cpu.corrupted import corrupted_chunks
 from tensorkg.engines.cpu.gradients import Data
@@ -34,10 +34,31 @@ class _Worker(NamedTuple):
     scratch: np.ndarray
 
 
-class _Plan(NamedTuple):
-    bounds: np.ndarray
-    ledgers: tuple[Ledger, Ledger]
-    workers: list[_Worker]
+class _Layout(NamedTuple):
+    """The chunks of a step, and the vectors and entries on a page of each ledger."""
+
+    pages: int
+    chunk: int
+    entity_vectors: int
+    entity_entries: int
+    relation_vectors: int
+
+    @classmethod
+    def of(cls, size: StepSize, relations: int) -> "_Layout":
+        pages = -(-size.triples // (_CORRUPTED_CHUNK if size.corruptions else _SOFTMAX_CHUNK))
+        chunk = -(-size.triples // pages)
+        vectors = 2 * chunk + (2 * chunk if size.corruptions else size.entities)
+        entries = (2 + size.corruptions) * chunk + size.entities
+        return cls(pages, chunk, vectors, entries, min(chunk, relations) + size.relations)
+
+
+def step_numbers(size: StepSize, entity: int, relations: tuple[int, int], threads: int) -> int:
+    relation, layout = relations[1], _Layout.of(size, relations[0])
+    page = layout.entity_vectors * entity + 12 * layout.entity_entries
+    page += layout.relation_vectors * relation
+    worker = 4 * max(2 * layout.chunk, size.entities) * entity + 2 * layout.chunk * size.entities
+    worker += (4 * layout.chunk + size.relations) * relation * bool(size.relations)
+    return layout.pages * page + min(threads, layout.pages) * worker
 
 
 class CpuLearner:
@@ -48,11 +69,13 @@ class CpuLearner:
     ) -> None:
         entities, relations = (table.reshape(len(table), -1) for table in tables)
         dtype, rank, unknown = entities.dtype, tables[0].shape[2], objective.unknown
-        ties = form.mirror.astype(np.int64), form.signs.astype(dtype)
+        ties = form.mirror, form.signs.astype(dtype)
         self._tables = [
             Table(rows, empty(rows.shape, dtype), parity.astype(dtype), *ties)
             for rows, parity in ((entities, form.parity[:0]), (relations, form.parity))
         ]
+        for row in np.flatnonzero(form.parity):
+            tie(relations[row], self._tables[1], row)
         algebra = Algebra(
             np.array([term.coefficient for term in form.terms], dtype),
             rank * np.array([term.blocks for term in form.terms], np.int64).reshape(-1, 3),
@@ -62,10 +85,12 @@ class CpuLearner:
         order = np.lexsort([keys, unknown[HEAD]])
         pointers = np.searchsorted(unknown[HEAD][order], np.arange(len(entities) + 1))
         triples, weights = objective.triples.T.copy(), objective.weights.T.astype(dtype, order="C")
+        if (np.diff(objective.triples[RELATION]) < 0).any():  # the ledgers have room for no more
+            raise ValueError("The triples must be sorted by relation.")
         self._data = Data(entities, relations, algebra, triples, weights, pointers, keys[order])
         self._penalty = Penalty(float(objective.reg), objective.power, form.paired)
         self._margin, self._threads = objective.loss == "margin", threads
-        self._plans: dict[tuple[int, ...], _Plan] = {}
+        self._room = StepSize(0, 0, 0, 0)
         self.forget()
 
     def forget(self) -> None:
@@ -75,51 +100,51 @@ class CpuLearner:
         self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared], rates: Sequence[float]
     ) -> float:
         if isinstance(rivals, Corrupted):
-            key = len(batch), rivals.entities.shape[1], 0, 0
+            size = StepSize(len(batch), rivals.entities.shape[1], 0, 0)
             enter = partial(corrupted_chunks, self._data, batch, rivals, self._margin)
         else:
-            key = len(batch), 0, len(rivals[0].rows), len(rivals[1].rows)
+            size = StepSize(len(batch), 0, len(rivals[0].rows), len(rivals[1].rows))
             enter = partial(softmax_chunks, self._data, batch, rivals)
-        if key not in self._plans:
-            self._plans[key] = self._plan(*key)
-        bounds, ledgers, workers = self._plans[key]
-        losses, costs = np.empty(len(bounds) - 1), np.empty((2, BUCKETS))
+        if size[1:] != self._room[1:] or not self._room.triples / 2 < size[0] <= self._room.triples:
+            self._make_room(size)
+        ledgers, workers, pages = self._ledgers, self._workers, len(self._ledgers[0].vectors)
+        bounds = len(batch) * np.arange(pages + 1) // pages
+        losses, costs = np.empty(pages), np.empty((2, BUCKETS))
 
         def move(worker: _Worker) -> None:
             for table, ledger, rate, cost in zip(self._tables, ledgers, rates, costs):
                 own = worker.mine, worker.slots
-                update(table, ledger, len(losses), *own, self._penalty, rate, cost)
+                update(table, ledger, pages, *own, self._penalty, rate, cost)
 
         self._threads.map(lambda w: enter(bounds, w.pages, ledgers, w.scratch, losses), workers)
         self._threads.map(move, workers)
         return float(losses.sum() + costs.sum())
 
-    def _plan(self, size: int, corrupted: int, entity_rivals: int, relation_rivals: int) -> _Plan:
+    def _make_room(self, size: StepSize) -> None:
         entities, relations = self._data.entities, self._data.relations
-        width, dtype = entities.shape[1], entities.dtype
-        pages = -(-size // (_CORRUPTED_CHUNK if corrupted else _SOFTMAX_CHUNK))
-        chunk = -(-size // pages)
+        width, dtype, layout = entities.shape[1], entities.dtype, _Layout.of(size, len(relations))
+        pages = layout.pages
 
         def ledger(table: np.ndarray, vectors: int, entries: int) -> Ledger:
             shape = pages, entries + 1, 2
             rows = empty((pages, vectors, table.shape[1]), dtype)
             return Ledger(rows, np.empty(shape, np.int32), np.empty(shape, dtype))
 
-        vectors = 2 * chunk + (2 * chunk if corrupted else entity_rivals)
-        runs = min(chunk, len(relations)) + relation_rivals
-        ledgers = (
-            ledger(entities, vectors, (2 + corrupted) * chunk + entity_rivals),
-            ledger(relations, runs, runs),
+        self._room, self._ledgers = (
+            size,
+            (
+                ledger(entities, layout.entity_vectors, layout.entity_entries),
+                ledger(relations, layout.relation_vectors, layout.relation_vectors),
+            ),
         )
-        work = size * width * (1 + corrupted / 4 + entity_rivals / 64)
+        work = size.triples * width * (1 + size.corruptions / 4 + size.entities / 64)
         count = int(max(min(self._threads.count, pages, BUCKETS, work // _GRAIN), 1))
-        workers = [
+        self._workers = [
             _Worker(
                 (pages * i // count, pages * (i + 1) // count),
                 np.arange(BUCKETS) % count == i,
                 np.full(max(len(entities), len(relations)), -1, np.int32),
-                empty((4, max(2 * chunk, entity_rivals), width), dtype),
+                empty((4, max(2 * layout.chunk, size.entities), width), dtype),
             )
             for i in range(count)
         ]
-        return _Plan(size * np.arange(pages + 1) // pages, ledgers, workers)

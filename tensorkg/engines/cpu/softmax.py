@@ -141,22 +141,28 @@ def _softmax(
     Its slopes in the scores replace them.
     """
     number = scores.dtype.type
-    level, rest = number(true), number(0)
+    level, rest, far_ahead = number(true), number(0), 0
+    # Finding the largest score does not run in SIMD lanes, and the true one nearly always serves.
+    for j in range(len(scores)):
+        far_ahead += scores[j] > level + number(_WIDEST_GAP)
+    if far_ahead or other > level + _WIDEST_GAP:
+        level = max(scores.max(), number(other))
     for j in range(len(scores)):
         scores[j] = _exp(scores[j] - level, number)
         rest += scores[j]
-    extra = _exp(number(other) - level, number)
-    share = number(weight / (1.0 + rest + extra))
+    own, extra = _exp(number(true) - level, number), _exp(number(other) - level, number)
+    share = number(weight / (np.float64(own) + rest + extra))
     for j in range(len(scores)):
         scores[j] *= share
-    return weight * np.log1p(rest + extra), -share * (rest + extra), share * extra
+    loss = level - true + np.log1p(own - 1.0 + rest + extra)
+    return weight * loss, -share * (rest + extra), share * extra
 
 
 @kernel
 def _exp(x: float, number: type) -> float:
     """eˣ as (e^(x/64))⁶⁴, by its series. Unlike the C library's, this runs in SIMD lanes."""
     widest, power = number(_WIDEST_GAP), number(1)
-    small = max(min(x, widest), -widest) * number(1 / 64)
+    small = max(x, -widest) * number(1 / 64)
     for term in range(8, 0, -1):
         power = number(1) + power * (small * (number(1) / number(term)))
     for _ in range(6):
