@@ -35,10 +35,10 @@ TARGETS = [
 ]
 # For each graph, the best settings found at rank 200: for SimplE, and for ComplEx.
 TUNED = {
-    "nations": (least_squares(0.3, 0.03, 6), None),
-    "countries-s1": (least_squares(1, 0.03, 9), None),
-    "umls": (least_squares(3, 0.01, 16), None),
-    "kinships": (least_squares(1, 0.003, 16), None),
+    "nations": (least_squares(0.3, 0.03, 6), softmax(512, 0.002, 0.5, 80, learning_rate=0.15)),
+    "countries-s1": (least_squares(1, 0.03, 9), softmax(512, 0.02, 0.5, 80, learning_rate=0.15)),
+    "umls": (least_squares(3, 0.01, 16), softmax(512, 0.01, 0, 80)),
+    "kinships": (least_squares(1, 0.003, 16), softmax(512, 0.01, 0.5, 80, learning_rate=0.15)),
     "codex-s": (least_squares(10, 0.003, 5), softmax(512, 0.01, 0, 60, learning_rate=0.15)),
     "wn18rr": (least_squares(3, 0.03, 8), softmax(512, 0.1, 2, 60, relation_weight=0.1)),
     "wn18": (least_squares(1, 0.003, 6), softmax(512, 0.008, 0.4, 30)),

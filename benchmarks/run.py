@@ -160,6 +160,8 @@ def memory():
             rows = np.random.default_rng(0).integers([n, m, n], size=(triples, 3))
             graph = tk.KnowledgeGraph.from_triples(rows)
             estimator = model(16, verbose=False).set_params(solver__max_iter=2)
+            if model is tk.SimplE:  # with no trials
+                estimator.set_params(solver__unobserved=7, solver__reg=0.01)
             tk.evaluate(estimator.fit(rows[:1000]), rows[:10])  # compile
             peaks = peak(estimator.fit, graph), peak(tk.evaluate, estimator, rows[:1000])
             sizes = (sum(factor.nbytes for factor in estimator.factors_), *peaks)

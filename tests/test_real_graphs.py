@@ -70,3 +70,13 @@ def test_rescal_reaches_the_papers_figure_on_nations_with_its_unknown_cells():
     x = scipy.io.loadmat(Path(os.environ["TENSORKG_DATA"], "nations/dnations.mat"))["R"]
     model = tk.RESCAL(14, tk.ALS(reg=10), random_state=0)
     assert tk.cross_validate_cells(model, tk.KnowledgeGraph.from_tensor(x))["auc_pr"].mean() > 0.84
+
+
+def test_default_complex_nears_the_record_on_codex(benchmark_graph):
+    data = benchmark_graph("codex-s")
+    assert valid_mrr(fitted(data, 100, model=tk.ComplEx), data) > 0.44
+
+
+def test_the_papers_recipe_learns_wn18(benchmark_graph):
+    data, recipe = benchmark_graph("wn18"), tk.SGD("logistic", 1, 0.1, 1415, 1.5e-4, max_iter=40)
+    assert valid_mrr(fitted(data, 200, recipe), data) > 0.92

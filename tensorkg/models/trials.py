@@ -28,6 +28,7 @@ _SHARE, _FEWEST_TRIPLES = 0.1, 50
 # Ranking a triple costs a pass over the entities. This many per degree cost less than a sweep.
 _TRIPLES_PER_DEGREE, _SAMPLE_SIZES = 75, (500, 2000)
 _FEWEST_SWEEPS = 3  # an earlier peak is noise, or a start that has seen the sample
+_AMPLE_SWEEPS = 12
 _LEAST_GAIN = 0.002
 _FACTOR, _MOST_MOVES = 3.0, 4
 
@@ -65,13 +66,23 @@ def best_solver(problem: Problem, sweeps: Sweeps, scorer: Scorer, bar: tqdm) -> 
     if search.trial_sweeps:
         return trials.by_fresh_fits(solver, search.trial_sweeps)
     best = trials.by_branching(solver)
-    return best.solver.changed(max_iter=trials.peak(best)) if search.counts_sweeps else best.solver
+    if not search.counts_sweeps:
+        return best.solver
+    # A sample that the graph's size has cut short cannot show the slow gains of later sweeps.
+    # Those do harm only under too weak a penalty, which the trials have then ruled out.
+    if len(search.settings) > 1 and _SHARE * problem.profile.triples < _sample_size(problem):
+        return best.solver.changed(max_iter=_AMPLE_SWEEPS)
+    return best.solver.changed(max_iter=trials.peak(best))
+
+
+def _sample_size(problem: Problem) -> int:
+    return int(np.clip(_TRIPLES_PER_DEGREE * problem.profile.degree, *_SAMPLE_SIZES))
 
 
 def _hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Cells, np.ndarray, np.ndarray]:
     """The cells to fit, the sample to rank, and the facts to filter by."""
     graph, cells, held, ties = problem.graph, problem.cells, problem.held, problem.ties
-    size = int(np.clip(_TRIPLES_PER_DEGREE * problem.profile.degree, *_SAMPLE_SIZES))
+    size = _sample_size(problem)
     if isinstance(held, HeldOut) and held.triples.shape[1] >= _FEWEST_TRIPLES:
         sample = rng.permutation(held.triples, axis=1)[:, :size]
         return cells, sample, np.hstack([graph.facts, held.triples])

@@ -16,8 +16,8 @@ def unobserved(profile: Profile) -> float:
 
 
 def least_squares_reg(profile: Profile) -> float:
-    usual = min(0.0005 * profile.freedom**0.5 * 7**profile.novelty, 0.02)
-    return rounded(min(max(usual, 0.004 * profile.rank / profile.size[0]), 0.03))
+    usual = 0.001 * profile.freedom * max(profile.novelty, 0.05)
+    return rounded(min(max(usual, 0.0065 * profile.rank / profile.size[0]), 0.03))
 
 
 def softmax_reg(profile: Profile) -> float:

@@ -115,7 +115,8 @@ class Solver(BaseEstimator, ABC):
         return replace(self, **settings)
 
     def scaled(self, name: str, factor: float) -> Self:
-        return self.changed(**{name: estimates.rounded(factor * getattr(self, name))})
+        # Rounding to fewer digits would make the fit depend on the values' scale.
+        return self.changed(**{name: float(f"{factor * getattr(self, name):.6g}")})
 
     @property
     def start_method(self) -> str | None:
