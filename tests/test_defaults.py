@@ -9,6 +9,7 @@ import pytest
 from sklearn.base import clone
 
 import tensorkg as tk
+from tensorkg.graph.rules import Ties
 from tensorkg.models.trials import _Trials
 from tensorkg.solvers.profile import Profile
 
@@ -88,14 +89,21 @@ def test_trials_recover_from_a_poor_estimate(model, error, benchmark_graph, monk
 def test_facts_that_rules_restate_do_not_leak_into_the_trials(solver, graph):
     rows = graph.to_frame()
     twins = rows.assign(head=rows["tail"], tail=rows["head"], relation=rows["relation"] + 4)
-    model = tk.SimplE(8, solver, rules=[tk.Inverse(r, r + 4) for r in range(4)], random_state=0)
-    once, twice = (
-        model.fit(
-            tk.KnowledgeGraph.from_triples(x, entities=range(100), relations=range(8))
-        ).factors_
-        for x in (rows, pd.concat([rows, twins]))
+    both = tk.KnowledgeGraph.from_triples(
+        pd.concat([rows, twins]), entities=range(100), relations=range(8)
     )
-    assert all(map(np.array_equal, once, twice))
+    plain = tk.KnowledgeGraph.from_triples(rows, entities=range(100), relations=range(8))
+    rules = [tk.Inverse(r, r + 4) for r in range(4)]
+    once = tk.SimplE(8, solver, random_state=0).fit(plain)
+    twice = tk.SimplE(8, solver, rules=rules, random_state=0).fit(both)
+    assert once.solver_.get_params() == twice.solver_.get_params()
+    assert np.array_equal(once.factors_.heads, twice.factors_.heads)
+
+
+def test_implied_facts_are_counted():
+    ties = Ties.of([tk.Inverse(0, 1), tk.Symmetric(2), tk.Antisymmetric(3)], pd.RangeIndex(4))
+    rows = [(0, 1, 0), (1, 0, 1), (2, 3, 1), (0, 1, 2), (4, 4, 2), (5, 6, 2), (6, 5, 2), (0, 1, 3)]
+    assert ties.count_implied(np.int32(rows).T) == 2
 
 
 def test_any_generator_can_seed_the_trials(graph):

@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 
 import tensorkg as tk
+from tensorkg.graph.rules import Ties
 
 
 def valid_mrr(model, data):
@@ -80,3 +82,12 @@ def test_default_complex_nears_the_record_on_codex(benchmark_graph):
 def test_the_papers_recipe_learns_wn18(benchmark_graph):
     data, recipe = benchmark_graph("wn18"), tk.SGD("logistic", 1, 0.1, 1415, 1.5e-4, max_iter=40)
     assert valid_mrr(fitted(data, 200, recipe), data) > 0.92
+
+
+def test_default_simple_with_rules_needs_only_one_of_two_inverse_facts(benchmark_graph):
+    data = benchmark_graph("wn18")
+    rules = tk.suggest_rules(data.train, kinds="inverse")
+    coords = Ties.of(rules["rule"].tolist(), data.train.relations).restate(data.train.coords)
+    reduced = data.train.subset(~pd.DataFrame(coords.T).duplicated().to_numpy())
+    model = tk.SimplE(rules=rules, random_state=0, verbose=False).fit(reduced)
+    assert model.score(data.valid, [data.train, data.test]) > 0.94

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tensorkg.graph.coords import RELATION, reverse
+from tensorkg.graph.coords import RELATION, group, reverse
 from tensorkg.graph.labels import locate
 
 
@@ -108,8 +108,8 @@ class Ties(NamedTuple):
         ends = [locate(relations, list(rule.relations), "relation")[[0, -1]] for rule in rules]
         for count, (rule, (first, last)) in enumerate(zip(rules, ends)):
             if not ties.add(rule, first, last):
-                group = ties.leaders[[first, last]]
-                others = [r for r, (a, _) in zip(rules[:count], ends) if ties.leaders[a] in group]
+                tied = ties.leaders[[first, last]]
+                others = [r for r, (a, _) in zip(rules[:count], ends) if ties.leaders[a] in tied]
                 raise ContradictionError(
                     f"{rule} contradicts {' and '.join(map(repr, others))}: together they make "
                     f"{rule.relations[0]!r} both symmetric and antisymmetric. Drop one."
@@ -135,6 +135,20 @@ class Ties(NamedTuple):
     @property
     def binding(self) -> bool:
         return bool(self.parity.any() or (self.leaders != np.arange(len(self.leaders))).any())
+
+    @property
+    def members(self) -> np.ndarray:
+        """For each relation, how many it leads."""
+        return np.bincount(self.leaders, minlength=len(self.leaders))
+
+    def count_implied(self, facts: np.ndarray) -> int:
+        """How many triples follow from the facts, and are not among them."""
+        if not self.binding:
+            return 0
+        restated = self.restate(facts)
+        mirrored = reverse(restated.compress(self.parity[restated[RELATION]] > 0, axis=1))
+        closed = np.hstack([restated, mirrored])
+        return int(self.members[closed[RELATION][group(closed)[1]]].sum()) - facts.shape[1]
 
     def restate(self, coords: np.ndarray) -> np.ndarray:
         """The same facts, as facts of the leaders."""

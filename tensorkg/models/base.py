@@ -291,11 +291,11 @@ class Model(BaseEstimator, ABC):
             powers = {**powers, "attributes": ATTRIBUTE_POWER}
         ties = Ties.of(rules, graph.relations)
         cells = leaders_cells(inputs.as_cells(X, graph, scale, sample_weight), ties)
-        profile = Profile.of(cells, powers, scale, rank)
+        profile = Profile.of(cells, powers, scale, rank, ties.count_implied(graph.facts))
         if not (settings.squares_errors or profile.facts.size):
             raise ValueError("SGD learns from the triples of positive value, and there are none.")
         solver = settings.resolve(profile)
-        search = settings.search(solver, scale)
+        search = settings.search(solver, profile)
         held = None if valid is None else validation(valid, graph, solver)
         if held is not None:  # the fit itself then finds the best sweep
             search = search._replace(counts_sweeps=False)

@@ -30,6 +30,7 @@ _TRIPLES_PER_DEGREE, _SAMPLE_SIZES = 75, (500, 2000)
 _FEWEST_SWEEPS = 3  # an earlier peak is noise, or a start that has seen the sample
 _AMPLE_SWEEPS = 12
 _LEAST_GAIN = 0.002
+_SHORT_FITS_BIAS = 0.01  # they have had no time to overfit, and so flatter a weak penalty
 _FACTOR, _MOST_MOVES = 3.0, 4
 
 
@@ -45,10 +46,10 @@ class _Trial(NamedTuple):
     def mrr(self) -> float:
         return float(self.credits.mean())
 
-    def beats(self, other: "_Trial") -> bool:
+    def beats(self, other: "_Trial", least: float = _LEAST_GAIN) -> bool:
         """Whether its gain is worth having, and above its own standard error."""
         gains = self.credits - other.credits
-        return bool(gains.mean() > max(_LEAST_GAIN, gains.std() / len(gains) ** 0.5))
+        return bool(gains.mean() > max(least, gains.std() / len(gains) ** 0.5))
 
 
 def best_solver(problem: Problem, sweeps: Sweeps, scorer: Scorer, bar: tqdm) -> Solver:
@@ -93,12 +94,18 @@ def _hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Cells, np.nda
         cells.coords, both_ways | (ties.parity[cells.coords[RELATION]] > 0), "triple"
     )
     eligible = cells.values > 0
-    novelty = problem.profile.novelty
+    novelty, implied = problem.profile.novelty, problem.profile.implied
     if problem.search.new_links and novelty > 0.5 and _SHARE * novelty * len(eligible) > size:
         eligible &= only_links(cells.coords)
     share = min(_SHARE, size / max(eligible.sum(), 1))
-    aside = (rng.random(units.max() + 1) < share)[units] & eligible
-    return cells.where(~aside), cells.coords.compress(aside, axis=1), ties.restate(graph.facts)
+    aside = (rng.random(units.max() + 1) < share * (1 - implied))[units] & eligible
+    # An implied fact scores the same as the stated one that it follows from.
+    implying = ((ties.members > 1) | (ties.parity > 0))[cells.coords[RELATION]] & (cells.values > 0)
+    count = round(implied * min(size, _SHARE * len(aside)))
+    asked = np.append(
+        np.flatnonzero(aside), rng.permutation(np.flatnonzero(implying & ~aside))[:count]
+    )
+    return cells.where(~aside), cells.coords.take(asked, axis=1), ties.restate(graph.facts)
 
 
 @dataclass(frozen=True)
@@ -117,9 +124,12 @@ class _Trials:
         for name in self.problem.search.settings:
             first = best
             for factor in (_FACTOR, 1 / _FACTOR):
+                least = _SHORT_FITS_BIAS if name == "reg" and factor < 1 else _LEAST_GAIN
                 for _ in range(_MOST_MOVES):
                     moved = self._moved(best.solver, name, factor)
-                    if moved is None or not (rival := self._trial(moved, sweeps)).beats(best):
+                    if moved is None or not (rival := self._trial(moved, sweeps)).beats(
+                        best, least
+                    ):
                         break
                     best = rival
                 if best is not first:
@@ -163,7 +173,11 @@ class _Trials:
 
     def _moved(self, solver: Solver, name: str, factor: float) -> Solver | None:
         moved = solver.scaled(name, factor)
-        return moved if getattr(moved, name) <= self.problem.search.settings[name] else None
+        return (
+            moved
+            if getattr(moved, name) <= self.problem.search.settings[name] or factor < 1
+            else None
+        )
 
     def _trial(self, solver: Solver, sweeps: int) -> _Trial:
         return _Trial(solver, sweeps, self._credits(self._last(solver, sweeps)))

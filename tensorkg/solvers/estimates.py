@@ -11,8 +11,13 @@ def rounded(estimate: float) -> float:
     return float(f"{estimate:.2g}")
 
 
+def most_unobserved(profile: Profile) -> float:
+    """It is spread over a query's answers. With few entities, each would be pulled too hard."""
+    return max(profile.size[0] / 50, 0.3)
+
+
 def unobserved(profile: Profile) -> float:
-    return rounded(min(2 * 40**profile.novelty, 20, max(profile.size[0] / 50, 0.3)))
+    return rounded(min(2 * 40**profile.novelty, 20, most_unobserved(profile)))
 
 
 def least_squares_reg(profile: Profile) -> float:
@@ -22,7 +27,8 @@ def least_squares_reg(profile: Profile) -> float:
 
 def softmax_reg(profile: Profile) -> float:
     usual = 1e-4 * profile.rank**0.25 * profile.sparsity**0.35 * 30 ** min(profile.novelty, 0.6)
-    return min(max(usual, 0.0005 * profile.freedom, 0.007), 0.08)
+    least = min(0.005 * max(profile.rank / profile.size[0], 1), 0.01)
+    return min(max(usual, 0.0005 * profile.freedom, least), 0.08)
 
 
 def balance(profile: Profile) -> float:

@@ -10,6 +10,8 @@ import numpy as np
 from tensorkg.engines.base import Cells
 from tensorkg.graph.coords import no_coords, only_links
 
+_MISSING = 0.1  # other facts that a graph is taken to lack, per triple
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -19,6 +21,7 @@ class Profile:
         powers: By name, the power of `scale` that turns each factor of a solver's into the user's.
         scale: The root mean square of the values.
         size: The numbers of entities and of relations.
+        implied: The share of the missing facts that follow from the rules.
     """
 
     powers: Mapping[str, float]
@@ -28,12 +31,17 @@ class Profile:
     triples: int = 1
     unknown: int = 0
     facts: np.ndarray = field(default_factory=no_coords)
+    implied: float = 0.0
 
     @classmethod
-    def of(cls, cells: Cells, powers: Mapping[str, float], scale: float, rank: int) -> Self:
+    def of(
+        cls, cells: Cells, powers: Mapping[str, float], scale: float, rank: int, implied: int
+    ) -> Self:
         counts = cells.shape[1:], len(cells.values), cells.unknown.shape[1]
         facts = cells.coords if cells.values.min() > 0 else cells.coords[:, cells.values > 0]
-        return cls(powers, scale, rank, *counts, facts)
+        return cls(
+            powers, scale, rank, *counts, facts, implied / (implied + _MISSING * len(cells.values))
+        )
 
     @property
     def degree(self) -> float:
@@ -57,9 +65,10 @@ class Profile:
 
     @cached_property
     def novelty(self) -> float:
-        """The share of facts that are the only link between their two entities.
+        """The share of facts that are the only link between their entities, unless implied.
 
         Where it is low, a missing fact mostly restates a known one, so a close fit predicts
         best. Where it is high, a fit must generalize.
         """
-        return float(only_links(self.facts).sum() / max(self.facts.shape[1], 1))
+        alone = only_links(self.facts).sum() / max(self.facts.shape[1], 1)
+        return float(alone * (1 - self.implied))

@@ -107,7 +107,7 @@ class Solver(BaseEstimator, ABC):
         """How often `valid` is scored."""
         return 1
 
-    def search(self, resolved: Self, scale: float) -> Search:
+    def search(self, resolved: Self, profile: Profile) -> Search:
         """What trial fits should choose, of all that `resolve` could only estimate."""
         return Search()
 
@@ -252,12 +252,13 @@ class WeightedALS(Solver):
     def stated_only(self) -> bool:
         return self.unobserved == 0 and not self.background
 
-    def search(self, resolved: Self, scale: float) -> Search:
+    def search(self, resolved: Self, profile: Profile) -> Search:
         if self.unobserved == 0:
             return Search()
         counts_sweeps = self.max_iter is None and self.tol > 0
         settings = self._left_out(
-            unobserved=np.inf, reg=_MOST_LEAST_SQUARES_REG * self._unit(scale)
+            unobserved=estimates.most_unobserved(profile),
+            reg=_MOST_LEAST_SQUARES_REG * self._unit(profile.scale),
         )
         return Search(settings, counts_sweeps, new_links=True)
 
@@ -347,7 +348,7 @@ class SGD(Solver):
     def sweeps_per_look(self) -> int:
         return max(self.max_iter // 20, 1)  # type: ignore[operator]
 
-    def search(self, resolved: Self, scale: float) -> Search:
+    def search(self, resolved: Self, profile: Profile) -> Search:
         limits = {"reg": _MOST_SOFTMAX_REG * _LOSSES[self.loss].restraint}
         limits |= {"balance": np.inf} if self.loss == "softmax" else {}
         return Search(self._left_out(**limits), False, -(-resolved.max_iter // 5))  # type: ignore[operator]
