@@ -22,7 +22,7 @@ class ComplExFactors(NamedTuple):
 class ComplEx(ProductModel):
     """Scores (h, r, t) as Re ⟨e[h], conj(e[t]), w[r]⟩, with complex vectors of length `rank`.
 
-    It is fitted by `SGD`, and is the most accurate model for missing links. See `Model` for the
+    It is fitted by `SGD`, and is the most accurate model on large graphs. See `Model` for the
     arguments.
 
     >>> model = ComplEx(random_state=0).fit([("Ada", "knows", "Bo"), ("Bo", "knows", "Cy")])

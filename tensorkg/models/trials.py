@@ -66,12 +66,13 @@ def best_solver(problem: Problem, sweeps: Sweeps, scorer: Scorer, bar: tqdm) -> 
     trials = _Trials(replace(problem, cells=cells), sample, facts, seed, sweeps, scorer, bar)
     if search.trial_sweeps:
         return trials.by_fresh_fits(solver, search.trial_sweeps)
-    best = trials.by_branching(solver)
+    is_small = _SHARE * problem.profile.triples < _sample_size(problem)
+    best = trials.by_branching(solver, thorough=is_small)
     if not search.counts_sweeps:
         return best.solver
     # A sample that the graph's size has cut short cannot show the slow gains of later sweeps.
     # Those do harm only under too weak a penalty, which the trials have then ruled out.
-    if len(search.settings) > 1 and _SHARE * problem.profile.triples < _sample_size(problem):
+    if len(search.settings) > 1 and is_small:
         return best.solver.changed(max_iter=_AMPLE_SWEEPS)
     return best.solver.changed(max_iter=trials.peak(best))
 
@@ -136,18 +137,20 @@ class _Trials:
                     break
         return best.solver
 
-    def by_branching(self, solver: Solver) -> _Trial:
+    def by_branching(self, solver: Solver, thorough: bool) -> _Trial:
         """Try the next sweep with each setting moved, and go on from the best.
 
         A sweep of least squares takes on most of a change at once. The settings pull against each
-        other, so if the first is right as it is, the others are taken to be.
+        other, so unless it is `thorough`, the others are tried only once the first has moved.
         """
         names, first = list(self.problem.search.settings), _FEWEST_SWEEPS - 1
         fork = _Trial(solver, first, np.zeros(0), self._last(solver, first).factors)
         barred: set[tuple[str, float]] = set()
         for turn in range(2 * _MOST_MOVES):
             best = stay = self._next(fork, fork.solver)
-            for name, factor in product(names if turn else names[:1], (_FACTOR, 1 / _FACTOR)):
+            for name, factor in product(
+                names if turn or thorough else names[:1], (_FACTOR, 1 / _FACTOR)
+            ):
                 moved = self._moved(fork.solver, name, factor)
                 if moved is None or (name, factor) in barred:
                     continue
@@ -172,12 +175,9 @@ class _Trials:
         return int(min(best.sweeps, most))
 
     def _moved(self, solver: Solver, name: str, factor: float) -> Solver | None:
-        moved = solver.scaled(name, factor)
-        return (
-            moved
-            if getattr(moved, name) <= self.problem.search.settings[name] or factor < 1
-            else None
-        )
+        moved, (least, most) = solver.scaled(name, factor), self.problem.search.settings[name]
+        allowed = getattr(moved, name) <= most if factor > 1 else getattr(moved, name) >= least
+        return moved if allowed else None
 
     def _trial(self, solver: Solver, sweeps: int) -> _Trial:
         return _Trial(solver, sweeps, self._credits(self._last(solver, sweeps)))

@@ -11,13 +11,13 @@ def rounded(estimate: float) -> float:
     return float(f"{estimate:.2g}")
 
 
-def most_unobserved(profile: Profile) -> float:
-    """It is spread over a query's answers. With few entities, each would be pulled too hard."""
-    return max(profile.size[0] / 50, 0.3)
+def unobserved_limits(profile: Profile) -> tuple[float, float]:
+    """Less is lost beside `background`. More, spread over few entities, pulls each too hard."""
+    return 0.3, max(profile.size[0] / 50, 0.3)
 
 
 def unobserved(profile: Profile) -> float:
-    return rounded(min(2 * 40**profile.novelty, 20, most_unobserved(profile)))
+    return rounded(min(2 * 40**profile.novelty, 20, unobserved_limits(profile)[1]))
 
 
 def least_squares_reg(profile: Profile) -> float:

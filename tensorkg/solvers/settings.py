@@ -20,6 +20,8 @@ from tensorkg.solvers.sgd import Recipe
 from tensorkg.solvers.sweeps import Options
 from tensorkg.solvers.weighted_als import Weights
 
+Limits = tuple[float, float]
+
 STARTS = ("auto", "random", "spectral")
 _STATED_ONLY_REG = {"n3": 0.004, "l2": 0.002}
 INIT_CHOICES = 'init must be "auto", "random", "spectral", a fitted model, or'
@@ -49,14 +51,14 @@ class Search(NamedTuple):
     """What trial fits are to choose.
 
     Attributes:
-        settings: The positive numbers that the user left out, each with the most that it may be.
+        settings: The positive numbers that the user left out, each with its least and most.
         counts_sweeps: Whether `max_iter` is to be chosen too.
         trial_sweeps: How long each trial is. With None, each goes on from the best one so far.
         new_links: Whether to hold out only facts whose entities have no other link, where most
             facts are such. The rest reward a fit that memorizes.
     """
 
-    settings: Mapping[str, float] = {}
+    settings: Mapping[str, Limits] = {}
     counts_sweeps: bool = False
     trial_sweeps: int | None = None
     new_links: bool = False
@@ -123,7 +125,7 @@ class Solver(BaseEstimator, ABC):
         """None if `init` is a given start."""
         return self.init if isinstance(self.init, str) else None
 
-    def _left_out(self, **limits: float) -> dict[str, float]:
+    def _left_out(self, **limits: Limits) -> dict[str, Limits]:
         """None of them after a given start, which may have seen what a trial holds out."""
         names = limits if self.start_method else ()
         return {name: limits[name] for name in names if getattr(self, name) is None}
@@ -257,8 +259,8 @@ class WeightedALS(Solver):
             return Search()
         counts_sweeps = self.max_iter is None and self.tol > 0
         settings = self._left_out(
-            unobserved=estimates.most_unobserved(profile),
-            reg=_MOST_LEAST_SQUARES_REG * self._unit(profile.scale),
+            unobserved=estimates.unobserved_limits(profile),
+            reg=(0, _MOST_LEAST_SQUARES_REG * self._unit(profile.scale)),
         )
         return Search(settings, counts_sweeps, new_links=True)
 
@@ -278,7 +280,7 @@ class WeightedALS(Solver):
 
 @dataclass(repr=False, eq=False)
 class SGD(Solver):
-    """Stochastic gradient descent with Adagrad. It takes longest, and ranks links best.
+    """Stochastic gradient descent with Adagrad. It takes longest, and ranks large graphs best.
 
     The objectives are in `tensorkg.solvers.sgd`. A sweep is an epoch. A setting that is left out
     is worked out from the graph. Trial fits then refine `reg` and `balance`, on a sample of the
@@ -349,8 +351,8 @@ class SGD(Solver):
         return max(self.max_iter // 20, 1)  # type: ignore[operator]
 
     def search(self, resolved: Self, profile: Profile) -> Search:
-        limits = {"reg": _MOST_SOFTMAX_REG * _LOSSES[self.loss].restraint}
-        limits |= {"balance": np.inf} if self.loss == "softmax" else {}
+        limits = {"reg": (0.0, _MOST_SOFTMAX_REG * _LOSSES[self.loss].restraint)}
+        limits |= {"balance": (0.0, np.inf)} if self.loss == "softmax" else {}
         return Search(self._left_out(**limits), False, -(-resolved.max_iter // 5))  # type: ignore[operator]
 
     def recipe(self, relation_size: float = 1.0) -> Recipe:
