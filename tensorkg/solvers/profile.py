@@ -61,7 +61,7 @@ class Profile:
     @property
     def freedom(self) -> float:
         """The rank times the labels, per triple: how easily a fit can memorize."""
-        return self.rank * sum(self.size) / self.triples
+        return self.rank * min(sum(self.size) / self.triples, 3)  # no more can be in use
 
     @cached_property
     def novelty(self) -> float:
