@@ -43,9 +43,15 @@ def among(
     return pd.Series(own).isin(theirs).to_numpy()
 
 
+def entity_pairs(coords: np.ndarray) -> np.ndarray:
+    """For each triple, the number of its two entities' pair, in either direction."""
+    heads, tails, _ = coords
+    return group([np.minimum(heads, tails), np.maximum(heads, tails)])[0]
+
+
 def only_links(coords: np.ndarray) -> np.ndarray:
-    """Which triples are the only link between their two entities, in either direction."""
-    pairs = group([coords[:RELATION].min(axis=0), coords[:RELATION].max(axis=0)])[0]
+    """Which triples are the only link between their two entities."""
+    pairs = entity_pairs(coords)
     return np.bincount(pairs)[pairs] == 1
 
 

@@ -84,10 +84,6 @@ def as_rules(rules: Any) -> list[Rule]:
     return list(rules)
 
 
-class ContradictionError(ValueError):
-    """Rules that only a score of 0 could satisfy."""
-
-
 class Ties(NamedTuple):
     """Per relation: the leader whose parameters it uses, and whether with head and tail swapped.
 
@@ -110,7 +106,7 @@ class Ties(NamedTuple):
             if not ties.add(rule, first, last):
                 tied = ties.leaders[[first, last]]
                 others = [r for r, (a, _) in zip(rules[:count], ends) if ties.leaders[a] in tied]
-                raise ContradictionError(
+                raise ValueError(
                     f"{rule} contradicts {' and '.join(map(repr, others))}: together they make "
                     f"{rule.relations[0]!r} both symmetric and antisymmetric. Drop one."
                 )

@@ -5,7 +5,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from tensorkg.graph.coords import RELATION, group
+from tensorkg.graph.coords import RELATION, entity_pairs, group
 
 TRAIN, VALID, TEST = 0, 1, 2
 
@@ -15,10 +15,8 @@ def units(coords: np.ndarray, symmetric: np.ndarray, by: str) -> np.ndarray:
     heads, tails, relations = coords
     if by == "triple" and not symmetric.any():
         return np.arange(len(heads))
-    low, high = np.minimum(heads, tails), np.maximum(heads, tails)
-    if by == "pair":
-        return group([low, high])[0]
-    return group([low, high, relations, (heads > tails) & ~symmetric])[0]
+    pairs = entity_pairs(coords)
+    return pairs if by == "pair" else group([pairs, relations, (heads > tails) & ~symmetric])[0]
 
 
 def assign(

@@ -88,12 +88,9 @@ def _hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Cells, np.nda
     if isinstance(held, HeldOut) and held.triples.shape[1] >= _FEWEST_TRIPLES:
         sample = rng.permutation(held.triples, axis=1)[:, :size]
         return cells, sample, np.hstack([graph.facts, held.triples])
-    both_ways = replace(graph, coords=cells.coords, values=cells.values).has_relation(
-        graph.symmetric
-    )
-    units = splitting.units(
-        cells.coords, both_ways | (ties.parity[cells.coords[RELATION]] > 0), "triple"
-    )
+    both_ways = graph.has_relation(graph.symmetric, cells.coords)
+    both_ways |= ties.parity[cells.coords[RELATION]] > 0
+    units = splitting.units(cells.coords, both_ways, "triple")
     eligible = cells.values > 0
     novelty, implied = problem.profile.novelty, problem.profile.implied
     if problem.search.new_links and novelty > 0.5 and _SHARE * novelty * len(eligible) > size:
