@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 import links
 import numpy as np
+import questions
 import structure
 from fits import als, data, sweep, test_mrr
 from report import at_least, at_most, ms, row, table, verdict
@@ -214,8 +215,13 @@ TABLES = {
         compilation,
         *structure.TABLES,
         links.defaults,
+        *questions.TABLES,
     )
-} | {"epoch": lambda: links.epoch(pykeen_epoch()), "links": lambda: links.links(pykeen_epoch())}
+} | {
+    "epoch": lambda: links.epoch(pykeen_epoch()),
+    "links": lambda: links.links(pykeen_epoch()),
+    "discovery": lambda: questions.discovery(pykeen_epoch()),
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,10 +13,12 @@ __version__ = "0.1.0.dev0"
 
 if TYPE_CHECKING:
     from tensorkg import datasets as datasets
+    from tensorkg import plot as plot
     from tensorkg.graph.knowledge_graph import KnowledgeGraph as KnowledgeGraph
     from tensorkg.graph.labels import UnknownLabelError as UnknownLabelError
     from tensorkg.graph.reading import read as read
     from tensorkg.graph.reading import read_attributes as read_attributes
+    from tensorkg.graph.reading import read_entity_info as read_entity_info
     from tensorkg.graph.reading import read_rules as read_rules
     from tensorkg.graph.rules import Antisymmetric as Antisymmetric
     from tensorkg.graph.rules import Equivalent as Equivalent
@@ -32,11 +34,20 @@ if TYPE_CHECKING:
     from tensorkg.solvers.settings import ALS as ALS
     from tensorkg.solvers.settings import SGD as SGD
     from tensorkg.solvers.settings import WeightedALS as WeightedALS
+    from tensorkg.tasks.checking import calibrate as calibrate
+    from tensorkg.tasks.checking import check as check
+    from tensorkg.tasks.concepts import concepts as concepts
     from tensorkg.tasks.cross_validation import cross_validate_cells as cross_validate_cells
+    from tensorkg.tasks.discovery import discover as discover
+    from tensorkg.tasks.errors import find_errors as find_errors
     from tensorkg.tasks.evaluation import evaluate as evaluate
+    from tensorkg.tasks.explanation import explain as explain
+    from tensorkg.tasks.exporting import export as export
+    from tensorkg.tasks.folding import fold_in as fold_in
     from tensorkg.tasks.folds import TripleKFold as TripleKFold
     from tensorkg.tasks.rank_selection import select_rank as select_rank
     from tensorkg.tasks.rule_mining import suggest_rules as suggest_rules
+    from tensorkg.tasks.similarity import similar as similar
 
 # Each name loads on first use: scikit-learn and Numba take a second to import.
 _HOMES = {
@@ -56,16 +67,26 @@ _HOMES = {
     "TripleKFold": "tasks.folds",
     "UnknownLabelError": "graph.labels",
     "WeightedALS": "solvers.settings",
+    "calibrate": "tasks.checking",
+    "check": "tasks.checking",
+    "concepts": "tasks.concepts",
     "cross_validate_cells": "tasks.cross_validation",
+    "discover": "tasks.discovery",
     "evaluate": "tasks.evaluation",
+    "explain": "tasks.explanation",
+    "export": "tasks.exporting",
+    "find_errors": "tasks.errors",
+    "fold_in": "tasks.folding",
     "load": "loading",
     "read": "graph.reading",
     "read_attributes": "graph.reading",
+    "read_entity_info": "graph.reading",
     "read_rules": "graph.reading",
     "select_rank": "tasks.rank_selection",
+    "similar": "tasks.similarity",
     "suggest_rules": "tasks.rule_mining",
 }
-_MODULES = ["datasets"]
+_MODULES = ["datasets", "plot"]
 __all__ = [*_HOMES, *_MODULES]
 
 

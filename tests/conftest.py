@@ -1,10 +1,15 @@
+import itertools
 import os
+import sys
 from functools import partial
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import tensorkg as tk
+
+os.environ["MPLBACKEND"] = "agg"
 
 # The first example of a test may compile kernels, so there is no deadline.
 settings.register_profile(
@@ -69,3 +74,22 @@ def benchmark_graph():
     if not os.environ.get("TENSORKG_DATA"):
         pytest.skip("TENSORKG_DATA is not set")
     return tk.datasets.load
+
+
+@pytest.fixture(scope="session")
+def towns():
+    """People who know people, and visit inns, of their own town. A label ends in its town."""
+    rng, rows = np.random.default_rng(0), []
+    for town, i, j in itertools.product(range(6), range(14), range(14)):
+        if i != j and rng.random() < 0.6:
+            rows.append((f"p{i} {town}", "knows", f"p{j} {town}"))
+        if j < 8 and rng.random() < 0.6:
+            rows.append((f"p{i} {town}", "visits", f"inn{j} {town}"))
+    return tk.KnowledgeGraph.from_triples(rows)
+
+
+@pytest.fixture(autouse=True)
+def no_open_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -95,8 +95,8 @@ def test_a_model_with_number_labels_answers_text(run):
         ("fit facts.csv -o m.tkg --rank 100000000", "GB of memory"),
         ("split facts.csv -o parts --test 0.9", "can be held out"),
         ("evaluate facts.csv facts.csv", "not a tensorkg model"),
-        ("complete m.tkg --head Pari --tail Berlin --include-known", "Did you mean 'Paris'"),
-        ("complete m.tkg --head Paris --tail Berlin", "as --known."),
+        ("complete m.tkg --head Pari --tail Paris --include-known", "Did you mean 'Paris'"),
+        ("complete m.tkg --head Paris --tail Paris", "as --known."),
     ],
 )
 def test_an_error_is_one_line_and_changes_no_file(run, line, message):
@@ -202,3 +202,69 @@ def test_suggested_rules_can_be_given_back(run):
         "fit parts.csv -o m.tkg --model rescal --rules rules.tsv", fails=True
     )
     assert "Unknown relation" in run("fit facts.csv -o m.tkg --rules rules.tsv", fails=True)
+
+
+@pytest.fixture
+def asked(run, scientists):
+    """A model file with names and types, and the same model in Python."""
+    info = pd.DataFrame({"name": scientists.entities.str.upper()}, scientists.entities)
+    cities = scientists.to_frame().query("relation == 'lived in'")["tail"]
+    info.assign(type=np.where(info.index.isin(cities), "city", None)).to_csv("info.csv")
+    run("split facts.csv -o parts --valid 20 --test 10")
+    run("fit parts/train.tsv -o m.tkg --rank 8 --entity-info info.csv")
+    return tk.load("m.tkg")
+
+
+@pytest.mark.parametrize(
+    ("line", "ask"),
+    [
+        ("check m.tkg parts/test.tsv", lambda m: tk.check(m, tk.read("parts/test.tsv"))),
+        (
+            "check m.tkg --head x --relation y --tail Paris",
+            lambda m: tk.check(m, [("x", "y", "Paris")]),
+        ),
+        ("find-errors m.tkg --folds 2 -k 7", lambda m: tk.find_errors(m, 2, k=7)),
+        ("discover m.tkg --exhaustive -k 7", lambda m: tk.discover(m, k=7, exhaustive=True)),
+        ("discover m.tkg --tail-type city", lambda m: tk.discover(m, tails=m.entities_of("city"))),
+        ("similar m.tkg", tk.similar),
+        (
+            "similar m.tkg --entity Paris --type city",
+            lambda m: tk.similar(m, "Paris", candidates=m.entities_of("city")),
+        ),
+        ("concepts m.tkg --components 2", lambda m: tk.concepts(m, components=2)),
+    ],
+)
+def test_the_tasks_give_the_librarys_tables(run, asked, line, ask):
+    assert run(line) == ask(asked).to_csv(sep="\t", index=False, lineterminator="\n")
+    assert len(json.loads(run(line + " --json"))) == len(ask(asked))
+
+
+def test_calibrating_folding_in_and_explaining(run, asked):
+    run("calibrate m.tkg parts/valid.tsv -o m.tkg --true-share 0.2")
+    Path("new.csv").write_text("Ada,lived in,Paris\nAda,lived in,Paris\n")
+    assert [row["verdict"] for row in json.loads(run("check m.tkg new.csv --json"))] == [
+        "unknown"
+    ] * 2
+    run("fold-in m.tkg new.csv -o larger.tkg")
+    assert json.loads(run("check larger.tkg new.csv --json"))[0]["probability"] > 0
+    assert json.loads(run("info larger.tkg --json"))["true_share"] == 0.2
+    why = run("explain larger.tkg --head Ada --tail Paris --json --relation", "lived in")
+    assert json.loads(why)[0]["support"] > 0
+    assert "not a model file" in run("fold-in m.tkg new.csv -o facts.csv", fails=True)
+
+
+def test_calibrating_keeps_the_type_of_a_models_labels(run):
+    graph = tk.KnowledgeGraph.from_tensor(np.random.default_rng(0).random((12, 12, 2)) < 0.3)
+    train, valid, _ = graph.split(10, 0, random_state=0)
+    tk.CP(2).fit(train).save("m.tkg")
+    valid.to_frame().to_csv("valid.csv", index=False)
+    run("calibrate m.tkg valid.csv -o m.tkg")
+    assert tk.check(tk.load("m.tkg"), valid)["probability"].notna().all()
+
+
+def test_export_replaces_nothing_unasked(run, asked):
+    assert "--force" in run("export m.tkg -o facts.csv", fails=True)
+    assert "also an input" in run("export m.tkg -o m.tkg --format tsv --force", fails=True)
+    assert "--format" in run("export m.tkg -o e.xyz", fails=True)
+    run("export m.tkg -o e.tsv --relations")
+    assert pd.read_csv("e.tsv", sep="\t")["relation"].tolist() == asked.relations_.tolist()

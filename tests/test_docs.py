@@ -39,9 +39,29 @@ def run_notebook(name):
     return SimpleNamespace(**names)
 
 
-def test_the_first_notebooks_claim_holds():
-    result = run_notebook("first-steps").result
-    assert result.mrr > result.popularity_mrr
+def test_the_tours_claims_hold():
+    found = run_notebook("tour")
+    assert found.result.mrr > found.result.popularity_mrr
+    assert found.checked["verdict"].tolist() == ["true", "false", "unknown"]
+    assert found.mistake in found.suspects.iloc[:, :3].itertuples(index=False, name=None)
+    assert found.larger.complete("A student", "lived in", k=1)["tail"].item() == "Berlin"
+
+
+def test_the_scipy_notebooks_claims_hold():
+    found = run_notebook("scipy-and-tensorly")
+    assert len({*zip(found.groups, found.found)}) == len(set(found.found)) == 3
+    assert found.error == pytest.approx(found.rescal.relative_error_, abs=1e-3)
+    assert found.cp.relative_error_ <= found.their_error
+    assert found.chances[1][found.predicted.coords].all()
+    assert found.strengths == pytest.approx(found.singular_values, rel=1e-3)
+
+
+@pytest.mark.usefixtures("benchmark_graph")
+def test_the_fact_checking_notebooks_claims_hold():
+    found = run_notebook("fact-checking")
+    assert found.accuracy > 0.82
+    assert found.confirmed > 0.5
+    assert {"Lithuania", "pianist"} <= set(found.suspects["tail"])
 
 
 @pytest.mark.usefixtures("benchmark_graph")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+from sklearn.metrics import roc_auc_score
 
 import tensorkg as tk
 from tensorkg.graph.rules import Ties
@@ -91,3 +92,26 @@ def test_default_simple_with_rules_needs_only_one_of_two_inverse_facts(benchmark
     reduced = data.train.subset(~pd.DataFrame(coords.T).duplicated().to_numpy())
     model = tk.SimplE(rules=rules, random_state=0, verbose=False).fit(reduced)
     assert model.score(data.valid, [data.train, data.test]) > 0.94
+
+
+def test_codex_questions_are_answered(benchmark_graph):
+    """On validation triples, and with room for the noise that the benchmarks average out."""
+    train, valid, _ = benchmark_graph("codex-s")
+    rows, rng = train.to_frame(), np.random.default_rng(0)
+    model = tk.SimplE(random_state=0, verbose=False).fit(train)
+    assert len(tk.discover(model, k=1000).merge(valid.to_frame())) > 280  # popularity finds 106
+
+    new = rows[["head", "tail"]].isin(rng.choice(train.entities, 100, replace=False)).any(axis=1)
+    smaller = tk.SimplE(solver=model.solver_, random_state=0).fit(rows[~new])
+    larger = tk.fold_in(smaller, rows[new & rows["relation"].isin(smaller.relations_)])
+    theirs = ~valid.to_frame()[["head", "tail"]].isin(smaller.entities_).all(axis=1).to_numpy()
+    for part, share in ((valid.subset(theirs), 0.85), (valid.subset(~theirs), 0.93)):
+        assert larger.score(part) > share * model.score(part)
+
+    wrong = rows.sample(400, random_state=0)
+    wrong["tail"] = [
+        rng.choice(rows["tail"][rows["relation"] == r].unique()) for r in wrong["relation"]
+    ]
+    listed = tk.find_errors(model, triples=pd.concat([rows, wrong]))
+    planted = listed.merge(rows, how="left")["value"].isna()
+    assert roc_auc_score(planted, listed["suspicion"].fillna(0.5)) > 0.89

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 import tensorkg as tk
 from tensorkg.engines.base import Cells, Corrupted, Form, Objective, Shared, Term
 from tensorkg.engines.cpu.engine import CpuEngine
+from tensorkg.scoring.sampling import sampler
 from tensorkg.solvers import sgd
 
 N, M, RANK = 6, 3, 3
@@ -142,7 +143,7 @@ def test_any_number_of_threads_gives_the_same_bits(model, settings):
 def test_shared_rivals_estimate_the_whole_sum(seed, size):
     rng = np.random.default_rng(seed)
     uses = (25 * rng.random(200) ** 3).astype(int)
-    draw, totals = sgd._sampler(uses, size, rng), np.zeros(25)
+    draw, totals = sampler(uses, size, rng), np.zeros(25)
     for _ in range(1500):
         rows, offsets = draw()
         assert len(rows) == min(size, len(set(uses)))
@@ -152,7 +153,7 @@ def test_shared_rivals_estimate_the_whole_sum(seed, size):
 
 
 def test_no_set_of_rivals_recurs():
-    draw = sgd._sampler(np.arange(1000), 100, np.random.default_rng(0))
+    draw = sampler(np.arange(1000), 100, np.random.default_rng(0))
     assert len({draw().rows.tobytes() for _ in range(200)}) == 200
 
 

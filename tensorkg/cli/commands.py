@@ -9,18 +9,21 @@ import typer
 from typer import Argument, Option
 
 import tensorkg as tk
-from tensorkg.cli import fitting
+from tensorkg.cli import asking, deriving, fitting
 from tensorkg.cli.inputs import (
     Files,
     Jobs,
     Json,
+    Known,
+    ModelFile,
     Reader,
     Seed,
     Symmetric,
     load_with_text_labels,
+    read_each,
     reads_graphs,
 )
-from tensorkg.cli.output import note, print_table, size_of
+from tensorkg.cli.output import check_replaceable, note, print_table, size_of
 from tensorkg.files import replacing
 
 app = typer.Typer(
@@ -30,9 +33,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `tensorkg fit`.")]
-Known = Annotated[list[Path] | None, Option(help="More true triples to leave out. May repeat.")]
 
 _DEMO_QUESTIONS = [
     ("Marie Curie", "lived in"),
@@ -95,6 +95,8 @@ def info(
             **model.options_,
             "rules": len(model.rules_),
             "attributes": 0 if model.attributes_ is None else len(model.attributes_),
+            "entity_info": list(model.entity_info_.fields) if model.entity_info_ else None,
+            "true_share": model.calibration_ and model.calibration_.true_share,
             "sweeps": len(model.history_),
             "stop_reason": model.stop_reason_,
             "relative_error": model.relative_error_,
@@ -138,11 +140,7 @@ def split(
     from tensorkg.graph.reading import write_tsv
 
     paths = [output / f"{name}.tsv" for name in ("train", "valid", "test")]
-    for path in filter(Path.exists, paths):
-        if any(map(path.samefile, files)):
-            raise ValueError(f"{path} is also an input. Choose another folder with --output.")
-        if not force:
-            raise ValueError(f"{path} exists. Choose another folder, or replace it with --force.")
+    check_replaceable(paths, files, force)
     valid, test = (int(size) if size.is_integer() else size for size in (valid, test))
     parts = read(files, symmetric=symmetric or ()).split(valid, test, relation or None, by, seed)
     output.mkdir(parents=True, exist_ok=True)
@@ -170,7 +168,7 @@ def evaluate(
     n_jobs: Jobs = None,
 ) -> None:
     """Rank held-out triples, and print the filtered MRR and Hits@k, and the error of values."""
-    fitted, others = load_with_text_labels(model, n_jobs), [read([path]) for path in known or ()]
+    fitted, others = load_with_text_labels(model, n_jobs), read_each(read, known)
     result = tk.evaluate(fitted, read([test]), others, relation or None, side)
     if by_relation:
         print_table(result.by_relation().reset_index(), as_json)
@@ -178,30 +176,11 @@ def evaluate(
         print(json.dumps(result.to_dict()) if as_json else result)
 
 
-@app.command()
-@reads_graphs
-def complete(
-    read: Reader,
-    model: ModelFile,
-    head: Annotated[list[str] | None, Option(help="Give any two of head, relation, tail.")] = None,
-    relation: Annotated[list[str] | None, Option(help="Each may repeat, for a batch.")] = None,
-    tail: list[str] | None = None,
-    k: Annotated[int, Option("-k", help="How many answers.")] = 10,
-    candidate: Annotated[list[str] | None, Option(help="An answer to weigh. May repeat.")] = None,
-    include_known: Annotated[bool, Option("--include-known", help="List facts too.")] = False,
-    known: Known = None,
-    as_json: Json = False,
-    n_jobs: Jobs = None,
-) -> None:
-    """List the best new answers to a query."""
-    others = [read([path]) for path in known or ()]
-    h, r, t = (x[0] if x and len(x) == 1 else x or None for x in (head, relation, tail))
-    answers = load_with_text_labels(model, n_jobs).complete(
-        h, r, t, k, candidate or None, include_known=include_known, known=others
-    )
-    print_table(answers, as_json)
-
-
+for _command in (
+    asking.complete, asking.check, deriving.calibrate, asking.find_errors, asking.discover,
+    asking.similar, asking.explain, asking.concepts, deriving.fold_in, deriving.export,
+):  # fmt: skip
+    app.command()(_command)
 app.command()(fitting.select_rank)
 app.command()(fitting.cross_validate)
 

@@ -10,8 +10,7 @@ from typer import Option
 import tensorkg as tk
 from tensorkg.cli import inputs
 from tensorkg.cli.inputs import Files, Jobs, Json, Reader, Seed, Symmetric, reads_graphs
-from tensorkg.cli.output import note, print_table, size_of
-from tensorkg.files import check_writable
+from tensorkg.cli.output import check_model_output, note, print_table, size_of
 
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
@@ -107,21 +106,19 @@ def fit(
     unknown: Unknown = None,
     attributes: Attributes = None,
     rules: Rules = None,
+    entity_info: inputs.EntityInfo = None,
     sample_weight: Annotated[
         str | None, Option(help="weighted-als, sgd: the column that says how far to trust a row.")
     ] = None,
     facts: Annotated[bool, Option(help="Whether the model file holds the triples.")] = True,
 ) -> None:
     """Fit a model to a graph, and save it."""
-    from tensorkg.models.storage import is_model_file
-
-    taken = check_writable(output).exists() and output.stat().st_size
-    if taken and output.suffix != ".tkg" and not is_model_file(output):
-        raise ValueError(f"{output} exists and is not a model file. Choose another --output.")
+    check_model_output(output)
     weigh = sample_weight and inputs.reading_triples(read, sample_weight)
     graph, weights = _read_graph(read, files, symmetric, unknown), None
     if weigh:
         weights = _read_graph(weigh, files, symmetric, None).hiding(graph.unknown).values
+    graph = inputs.with_entity_info(graph, read, entity_info)
     table = inputs.read_attributes(read, attributes)
     held, began = read([valid]) if valid else None, perf_counter()
     if rank is None:

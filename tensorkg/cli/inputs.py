@@ -19,6 +19,9 @@ Reader = partial["tk.KnowledgeGraph"]
 Command = Callable[..., None]
 
 Files = Annotated[list[Path], Argument(help="Triples as delimited text, plain or gzip.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `tensorkg fit`.")]
+Known = Annotated[list[Path] | None, Option(help="More true triples to leave out. May repeat.")]
+EntityInfo = Annotated[Path | None, Option(help="A table with the columns entity, name and type.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Symmetric = Annotated[list[str] | None, Option(help="A relation that holds both ways. May repeat.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
@@ -97,6 +100,29 @@ def reading_triples(read: Reader, values: str | None = None) -> Reader:
     return partial(read, columns=[*columns[:3], _column(values)], duplicates="mean")
 
 
+def read_each(read: Reader, paths: list[Path] | None) -> list["tk.KnowledgeGraph"]:
+    return [read([path]) for path in paths or ()]
+
+
+def read_stated(read: Reader, path: Path) -> "pd.DataFrame":
+    """A file's rows in their order. Unlike a graph, they keep their repeats."""
+    from tensorkg.graph.reading import as_frame, read_rows, text_options
+
+    options = {
+        name: x for name, x in read.keywords.items() if name not in ("encoding", "duplicates")
+    }
+    return as_frame([read_rows(path, text_options(**options), read.keywords["encoding"])])
+
+
+def with_entity_info(
+    graph: "tk.KnowledgeGraph", read: Reader, path: Path | None
+) -> "tk.KnowledgeGraph":
+    """Such a file has a layout of its own, so it shares only the triples' encoding."""
+    if path is None:
+        return graph
+    return graph.with_entity_info(tk.read_entity_info(path, encoding=read.keywords["encoding"]))
+
+
 def read_attributes(read: Reader, path: Path | None) -> "pd.DataFrame | None":
     shared = {name: read.keywords[name] for name in ("sep", "skip_rows", "quotes", "encoding")}
     return tk.read_attributes(path, **shared) if path else None
@@ -114,17 +140,22 @@ def _as_text(label: object) -> str:
 
 
 def load_with_text_labels(path: Path, n_jobs: int | None) -> "Model":
+    return with_text_labels(tk.load(path).set_params(n_jobs=n_jobs), path)
+
+
+def with_text_labels(model: "Model", path: Path) -> "Model":
     """The model, with its labels as text, which is all that a shell or a file can give."""
     from tensorkg.graph.labels import vocabulary
 
-    model = tk.load(path).set_params(n_jobs=n_jobs)
+    texts: dict[str, Any] = {}
     for name in ("entities", "relations"):
         labels = getattr(model, f"{name}_")
         if labels.inferred_type != "string":
             try:
-                setattr(model, f"{name}_", vocabulary(map(_as_text, labels), name))
+                texts[f"{name}_"] = vocabulary(map(_as_text, labels), name)
             except ValueError:
                 raise ValueError(
                     f"{path} has {name} that are the same as text. Use it from Python."
                 ) from None
-    return model
+    rules = [type(rule)(*map(_as_text, rule.relations)) for rule in model.rules_]
+    return model.altered(rules_=rules, **texts)

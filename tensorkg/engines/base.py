@@ -24,6 +24,9 @@ share: operators (also in place, and on booleans), `len`, `abs`, `float`, `.T`, 
 Queries = Callable[[slice], Array]
 """Builds a range of query vectors on demand, so that they never all exist at once."""
 
+Rows = tuple[Array, np.ndarray]
+"""A factor, and the positions of some of its rows."""
+
 
 class Cells(NamedTuple):
     """The stored cells of a tensor, each with the value to fit and how far to trust it.
@@ -202,6 +205,7 @@ class Objective(NamedTuple):
             The losses of corrupted triples, and the penalty, use the sum of the first two.
         power: Of the entries in the penalty: 2 or 3.
         unknown: The coords of the cells that are never rivals.
+        frozen: How many of the first entities, and of the first relations, stay as they are.
     """
 
     loss: str
@@ -210,6 +214,7 @@ class Objective(NamedTuple):
     reg: float
     power: int
     unknown: np.ndarray
+    frozen: tuple[int, int] = (0, 0)
 
 
 class Shared(NamedTuple):
@@ -252,6 +257,41 @@ class Learner(Protocol):
 
     def forget(self) -> None:
         """Drop the squared gradients that were gathered so far."""
+
+
+class Weighing(NamedTuple):
+    """A score s in row i and column j counts as s · gain_i · gain_j + offset_i + offset_j."""
+
+    gains: np.ndarray
+    offsets: np.ndarray
+
+
+class Pairs(NamedTuple):
+    """Entries of a matrix, the highest first. Equal ones are in the order of rows, then columns."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+class Profiles(NamedTuple):
+    """Entities by their links, such as "is the head of `born in` Warsaw".
+
+    Attributes:
+        sums: For each entity, its links' queries added up. A vector's product with that is the
+            sum of its scores on those links.
+        links, holders: The links of each entity, and the entities of each link.
+        link_scores, holder_scores: The score of the fact that each of their members stands for.
+        types: Entities of different types are never duplicates. −1 is no type.
+    """
+
+    vectors: Array
+    sums: Array
+    links: Groups
+    link_scores: np.ndarray
+    holders: Groups
+    holder_scores: np.ndarray
+    types: np.ndarray
 
 
 class Engine(Protocol):
@@ -300,6 +340,9 @@ class Engine(Protocol):
     def score_cores(self, entities: Array, cores: Array, coords: np.ndarray) -> np.ndarray:
         """entities[h] · cores[r] · entities[t] for each triple."""
 
+    def add_products(self, out: Array, block: int, weight: float, left: Rows, right: Rows) -> None:
+        """Add weight · left's row i ∘ right's row i to out[i, block], for each i."""
+
     def apply_cores(self, rows: Array, cores: Array, which: np.ndarray, transpose: bool) -> Array:
         """rows[i] · cores[which[i]] for each i, or with the cores transposed."""
 
@@ -320,4 +363,33 @@ class Engine(Protocol):
 
         `excluded` is sorted within each query. Equal scores are in the candidates' order,
         however the queries are batched.
+        """
+
+    def top_k_of_one(
+        self, query: Array, candidates: Sequence[Array], barred: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`top_k` for one query, and a mask of the candidates to leave out.
+
+        It takes so little time that it works without entering the engine, as do the calls that
+        build a query.
+        """
+
+    def top_pairs(
+        self,
+        queries: Queries,
+        candidates: Sequence[Array],
+        weighings: tuple[Weighing, Weighing],
+        excluded: Groups,
+        k: int,
+        floor: float,
+    ) -> Pairs:
+        """The k best of all the weighed scores of queries (rows) and candidates (columns).
+
+        Those below `floor` are left out. Gains are positive.
+        """
+
+    def duplicates(self, profiles: Profiles, asked: np.ndarray | None, k: int) -> Pairs:
+        """The k most alike to each entity that is asked about, in turn, or the k best of all pairs.
+
+        `scoring.duplicates` defines the likeness. Pairs without any are left out.
         """

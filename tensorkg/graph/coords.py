@@ -43,6 +43,11 @@ def among(
     return pd.Series(own).isin(theirs).to_numpy()
 
 
+def linked(coords: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which triples' two entities one of the others links, in either direction."""
+    return among(coords, others, lambda c: [np.minimum(*c[:RELATION]), np.maximum(*c[:RELATION])])
+
+
 def entity_pairs(coords: np.ndarray) -> np.ndarray:
     """For each triple, the number of its two entities' pair, in either direction."""
     heads, tails, _ = coords

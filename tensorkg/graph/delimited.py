@@ -53,7 +53,7 @@ def parse(text: str, options: TextOptions) -> Rows:
     return Rows(heads, relations, tails, table.numbers(positions[3]) if positions[3:] else None)
 
 
-def parse_attributes(text: str, options: TextOptions) -> pd.DataFrame:
+def parse_attributes(text: str, options: TextOptions, numbers: bool = True) -> pd.DataFrame:
     """A table under a header, indexed by its entities. Any other column holds numbers, or text."""
     if (table := _open_table(text, options)) is None or len(table.lines) < 2:
         raise ValueError("there is no header with rows below it.")
@@ -72,7 +72,8 @@ def parse_attributes(text: str, options: TextOptions) -> pd.DataFrame:
     index = pd.Index(table.labels(first, "entity"), object, name=names[first] or None)
     if not index.is_unique:
         table.fail(int(index.duplicated().argmax()), "repeats an entity. Give each one row.")
-    return pd.DataFrame({names[i]: table.attribute(i) for i in others}, index)
+    column = table.attribute if numbers else table.texts
+    return pd.DataFrame({names[i]: column(i) for i in others}, index)
 
 
 def parse_rules(text: str, options: TextOptions) -> list[Rule]:
@@ -339,7 +340,10 @@ class _Table:
         ).to_numpy(bool)
         if 2 * numeric.sum() > np.sum(~gaps):
             return self.numbers(position, gaps)
-        return np.where(column == "", np.array(None), column)
+        return self.texts(position)
+
+    def texts(self, position: int) -> np.ndarray:
+        return np.where(self.columns[position] == "", np.array(None), self.columns[position])
 
     def numbers(self, position: int, gaps: np.ndarray | bool = False) -> np.ndarray:
         column = self.columns[position]

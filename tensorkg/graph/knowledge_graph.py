@@ -1,6 +1,6 @@
 """A knowledge graph: labels and a sparse n×n×m tensor."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
@@ -11,17 +11,17 @@ import pandas as pd
 from tensorkg.checks import Seed, generator, one_of
 from tensorkg.graph import arrays, splitting
 from tensorkg.graph.coords import (
-    HEAD,
     RELATION,
-    TAIL,
     among,
     group,
     no_coords,
     require_positions,
     reverse,
 )
+from tensorkg.graph.entity_info import EntityInfo, described
 from tensorkg.graph.labels import enumerate_labels, locate, several, vocabulary
 from tensorkg.graph.rows import as_rows, refuse_unnamed_values
+from tensorkg.views import first_few, summary_html
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -45,6 +45,7 @@ class KnowledgeGraph:
         values: The N numbers to fit. A triple is a fact when its value is positive.
         symmetric: The relations that were declared to hold both ways.
         unknown: Positions, as in `coords`, of the cells that are neither true nor false.
+        entity_info: The entities' names and types, or None.
     """
 
     entities: pd.Index
@@ -53,6 +54,7 @@ class KnowledgeGraph:
     values: np.ndarray
     symmetric: tuple[Hashable, ...] = ()
     unknown: np.ndarray = field(default_factory=no_coords)
+    entity_info: EntityInfo | None = None
 
     def __post_init__(self) -> None:
         require_positions(self.coords, *self.shape[1:], "coords")
@@ -132,9 +134,41 @@ class KnowledgeGraph:
         more = f", {self.unknown.shape[1]:,} unknown cells" if self.unknown.size else ""
         return f"<KnowledgeGraph: {len(self):,} triples, {n:,} entities, {m:,} relations{more}>"
 
+    def _repr_html_(self) -> str:
+        rows = {
+            "Triples": f"{len(self):,}",
+            "Entities": first_few(self.entities),
+            "Relations": first_few(self.relations),
+        }
+        if (self.values != 1).any():
+            rows["Values"] = f"{self.values.min():g} to {self.values.max():g}"
+        if self.unknown.size:
+            rows["Unknown cells"] = f"{self.unknown.shape[1]:,}"
+        if self.entity_info:
+            rows["Entities have"] = " and ".join(f"{x}s" for x in self.entity_info.fields)
+        return summary_html("KnowledgeGraph", rows)
+
     def to_frame(self) -> pd.DataFrame:
-        """The triples, with the columns head, relation, tail and value."""
-        return label_frame(self.entities, self.relations, self.coords).assign(value=self.values)
+        """The triples, as the columns head, relation, tail and value, and any names and types."""
+        labels = self.entities, self.relations
+        return label_frame(*labels, self.coords, self.entity_info, value=self.values.copy())
+
+    def with_entity_info(self, frame: Any, name: Hashable = None, type: Hashable = None) -> Self:
+        """This graph with display names and types. A model that is fitted on it keeps them.
+
+        Args:
+            frame: A DataFrame with the entities as its index, or in a column named "entity".
+                An entity that it lacks keeps what it had.
+            name, type: The columns that hold them. By default, any of those names.
+
+        >>> graph = KnowledgeGraph.from_triples([("Q7186", "born in", "Q270")])
+        >>> info = pd.DataFrame({"entity": ["Q7186", "Q270"], "name": ["Marie Curie", "Warsaw"]})
+        >>> graph.with_entity_info(info).to_frame()
+            head relation  tail  value    head_name tail_name
+        0  Q7186  born in  Q270    1.0  Marie Curie    Warsaw
+        """
+        info = EntityInfo.of(frame, self.entities, name, type)
+        return replace(self, entity_info=info.over(self.entity_info))
 
     def to_slices(self) -> list["csr_array"]:
         """One n×n matrix per relation, with heads as rows. Unknown cells hold NaN."""
@@ -260,15 +294,28 @@ class KnowledgeGraph:
         return replace(self, coords=coords.take(first, axis=1), values=merged)
 
 
-def label_frame(entities: pd.Index, relations: pd.Index, coords: np.ndarray) -> pd.DataFrame:
-    """Positions back as labels, in the columns head, relation and tail."""
-    return pd.DataFrame(
-        {
-            "head": entities.take(coords[HEAD]),
-            "relation": relations.take(coords[RELATION]),
-            "tail": entities.take(coords[TAIL]),
-        }
-    )
+def label_frame(
+    entities: pd.Index,
+    relations: pd.Index,
+    coords: np.ndarray,
+    info: EntityInfo | None = None,
+    others: Mapping[str, np.ndarray] = {},
+    /,
+    **columns: Any,
+) -> pd.DataFrame:
+    """Positions back as the columns head, relation and tail, then `columns`, `others` and `info`.
+
+    `others` are columns of entities' positions, where −1 is none.
+    """
+    heads, tails, links = coords
+    table = {
+        "head": entities[heads],
+        "relation": relations[links],
+        "tail": entities[tails],
+    } | columns
+    for name, places in others.items():
+        table[name] = pd.Index(np.append(entities.to_numpy(object), [None])[places], object)
+    return described(table, info, {"head": heads, "tail": tails, **others})
 
 
 def row_coords(rows: Any, entities: pd.Index, relations: pd.Index) -> np.ndarray:

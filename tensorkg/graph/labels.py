@@ -29,6 +29,11 @@ def several(labels: Any) -> list[Hashable]:
     return list(labels) if pd.api.types.is_list_like(labels) else [labels]
 
 
+def is_one(labels: Any, known: pd.Index) -> bool:
+    """Whether this is a single label. A tuple is one only if the vocabulary has it."""
+    return not pd.api.types.is_list_like(labels) or (isinstance(labels, tuple) and labels in known)
+
+
 def label_array(labels: Any) -> np.ndarray:
     """Labels as a flat array, of integers or else of the objects themselves."""
     if isinstance(labels, pd.Series | pd.Index):
@@ -39,7 +44,8 @@ def label_array(labels: Any) -> np.ndarray:
     return np.fromiter(labels, dtype=object)
 
 
-def _index(labels: np.ndarray) -> pd.Index:
+def label_index(labels: np.ndarray) -> pd.Index:
+    """An index that leaves each label as it is."""
     index = pd.Index(labels, dtype=labels.dtype, tupleize_cols=False)
     whole = index.inferred_type == "integer"
     if whole and -(2**63) <= labels.min(initial=0) <= labels.max(initial=0) < 2**63:
@@ -55,7 +61,7 @@ def vocabulary(labels: Iterable[Hashable], name: str) -> pd.Index:
         if len(labels) > MAX_LABELS:
             raise ValueError(f"A graph has at most {MAX_LABELS:,} {name}, not {len(labels):,}.")
         return pd.RangeIndex(labels.start, labels.stop, labels.step)
-    index = _index(label_array(labels).copy())
+    index = label_index(label_array(labels).copy())
     if index.hasnans:
         raise ValueError(f"{name}= holds a missing label (None or NaN).")
     if not index.is_unique:
@@ -66,14 +72,14 @@ def vocabulary(labels: Iterable[Hashable], name: str) -> pd.Index:
 def enumerate_labels(labels: np.ndarray) -> tuple[np.ndarray, pd.Index]:
     """The position of each label (-1 if it is missing) in a vocabulary by first appearance."""
     positions, distinct = pd.factorize(labels)
-    return positions, _index(distinct)
+    return positions, label_index(distinct)
 
 
 def find(known: pd.Index, labels: Any) -> np.ndarray:
     """The position of each label, or -1."""
     if labels is known:
         return np.arange(len(known))
-    return known.get_indexer(_index(label_array(labels)))
+    return known.get_indexer(label_index(label_array(labels)))
 
 
 def locate(known: pd.Index, labels: Any, kind: str) -> np.ndarray:

@@ -5,6 +5,7 @@ import gzip
 import os
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -53,11 +54,7 @@ def read(
         encoding: The text's encoding, which is never guessed.
         entities, relations, symmetric, duplicates: As in `KnowledgeGraph.from_triples`.
     """
-    if columns is not None and (
-        isinstance(columns, str) or len(columns) not in (3, 4) or len(set(columns)) < len(columns)
-    ):
-        raise ValueError(f"columns= takes head, relation, tail and perhaps value, not {columns!r}.")
-    options = _text_options(sep, header, columns, skip_rows, quotes)
+    options = text_options(sep, header, columns, skip_rows, quotes)
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
         raise ValueError("There are no files to read.")
@@ -83,8 +80,21 @@ def read_attributes(
     The column named "entity", or else the first, holds the entities, as text like those that
     `read` gives. The keywords are those of `read`.
     """
-    options = _text_options(sep, True, None, skip_rows, quotes)
+    options = text_options(sep, True, None, skip_rows, quotes)
     return _parse_file(path, delimited.parse_attributes, options, encoding)
+
+
+def read_entity_info(
+    path: FilePath,
+    *,
+    sep: str | None = None,
+    skip_rows: int = 0,
+    quotes: bool | None = None,
+    encoding: str = "utf-8",
+) -> pd.DataFrame:
+    """Read a table for `with_entity_info`. It is as in `read_attributes`, but all text."""
+    options = text_options(sep, True, None, skip_rows, quotes)
+    return _parse_file(path, partial(delimited.parse_attributes, numbers=False), options, encoding)
 
 
 def read_rules(
@@ -99,7 +109,7 @@ def read_rules(
 
     A line that starts with # is a comment. The keywords are those of `read`.
     """
-    options = _text_options(sep, None, None, skip_rows, quotes)
+    options = text_options(sep, None, None, skip_rows, quotes)
     return _parse_file(path, delimited.parse_rules, options, encoding)
 
 
@@ -107,13 +117,17 @@ def read_rows(path: FilePath, options: delimited.TextOptions, encoding: str = "u
     return _parse_file(path, delimited.parse, options, encoding)
 
 
-def _text_options(
+def text_options(
     sep: str | None,
     header: bool | None,
     columns: Sequence[str | int] | None,
     skip_rows: int,
     quotes: bool | None,
 ) -> delimited.TextOptions:
+    if columns is not None and (
+        isinstance(columns, str) or len(columns) not in (3, 4) or len(set(columns)) < len(columns)
+    ):
+        raise ValueError(f"columns= takes head, relation, tail and perhaps value, not {columns!r}.")
     sep = "\t" if sep == r"\t" else sep  # as it is typed in a shell
     if sep is not None and len(sep) != 1:
         raise ValueError(f"sep= takes one character, not {sep!r}.")

@@ -60,15 +60,22 @@ def assign(
     return parts[units]
 
 
-def deal(coords: np.ndarray, units: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """For each triple, the fold that holds it out, or −1 if a label needs it in training."""
+def deal(
+    coords: np.ndarray, units: np.ndarray, folds: int, rng: np.random.Generator, redeals: int = 0
+) -> np.ndarray:
+    """For each triple, the fold that holds it out, or −1 if a label needs it in training.
+
+    That is so where all of a label's units meet in one fold. Each redeal gives those another try.
+    """
     count = int(units.max(initial=-1)) + 1
     fold = rng.permutation(count) % folds
     labels, owners = _uses(coords, units)
     some = np.zeros(labels.max(initial=-1) + 1, np.int64)
     some[labels] = owners
-    spread = np.bincount(labels, fold[owners] != fold[some[labels]], len(some)) > 0
-    fold[some[labels[~spread[labels]]]] = -1
+    for left in reversed(range(redeals + 1)):
+        spread = np.bincount(labels, fold[owners] != fold[some[labels]], len(some)) > 0
+        needed = some[labels[~spread[labels]]]
+        fold[needed] = rng.integers(folds, size=len(needed)) if left else -1
     return fold[units]
 
 

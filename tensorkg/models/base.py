@@ -18,24 +18,32 @@ from tensorkg.checks import Seed, generator, require_finite_model, whole_number
 from tensorkg.engines.base import Array, Engine
 from tensorkg.engines.selection import open_engine
 from tensorkg.files import FilePath
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, no_coords
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, group
+from tensorkg.graph.entity_info import EntityInfo, of_type
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, label_frame
+from tensorkg.graph.labels import find
 from tensorkg.graph.rules import Rule, Ties, as_rules
 from tensorkg.models import inputs, storage
 from tensorkg.models.attributes import ATTRIBUTE_POWER, attribute_table
+from tensorkg.models.completion import complete, read_question
+from tensorkg.models.folding import Folding
 from tensorkg.models.memory import require_room
 from tensorkg.models.progress import progress_bar
-from tensorkg.models.questions import HeldOut, read_question, validation
+from tensorkg.models.questions import HeldOut, validation
+from tensorkg.models.summary import summary
 from tensorkg.models.training import Problem, train
 from tensorkg.models.trials import best_solver
 from tensorkg.models.tying import checked_rules, followers_filled, leaders_cells
+from tensorkg.scoring.calibration import Calibration
+from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.families import Family
-from tensorkg.scoring.ranking import best_answers
 from tensorkg.solvers.profile import Profile
 from tensorkg.solvers.settings import Solver
 from tensorkg.solvers.sweeps import Sweep
+from tensorkg.views import Table, summary_html
 
 _FLAT_LOGIT = 1e-4
+_PRECISIONS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Model(BaseEstimator, ABC):
@@ -60,6 +68,7 @@ class Model(BaseEstimator, ABC):
         stop_reason_: "converged", "max_iter" or "early_stopping".
         relative_error_: ‖X − model‖ / ‖X‖ over the known cells after `ALS`, and otherwise None.
         mean_value_: The mean of the training values: the constant guess that scores should beat.
+        calibration_: After `tk.calibrate`, what its probabilities assume. Otherwise None.
     """
 
     solvers: ClassVar[tuple[type[Solver], ...]]
@@ -90,6 +99,11 @@ class Model(BaseEstimator, ABC):
     facts_: np.ndarray | None
     fact_count_: int
     reflexive_: np.ndarray
+    symmetric_: np.ndarray
+    value_scale_: float
+    entity_info_: EntityInfo | None = None
+    calibration_: Calibration | None = None
+    _index: FactIndex | None = None
 
     def __init__(
         self,
@@ -159,7 +173,11 @@ class Model(BaseEstimator, ABC):
         self.reflexive_ = np.zeros(graph.shape[2], bool)
         self.reflexive_[facts[RELATION][facts[HEAD] == facts[TAIL]]] = True
         self.mean_value_ = problem.mean_value
-        self.attributes_ = attribute_rows
+        self.value_scale_ = problem.scale
+        self.symmetric_ = np.zeros(graph.shape[2], bool)
+        self.symmetric_[find(graph.relations, graph.symmetric)] = True
+        self.attributes_, self.entity_info_ = attribute_rows, graph.entity_info
+        self.calibration_ = None
         return self
 
     def score_triples(self, rows: Any) -> np.ndarray:
@@ -190,26 +208,32 @@ class Model(BaseEstimator, ABC):
         """The k best ways to finish a triple, as the columns head, relation, tail and score.
 
         Give any two of head, relation and tail: labels, or lists for a batch. Self-loops are
-        left out unless the relation has some.
+        left out unless the relation has some, and so are entities of a type that it never has.
 
         Args:
-            candidates: The only labels to consider as answers.
+            candidates: The only labels to consider as answers, whatever their type.
             include_known: Also list the facts that the model was fitted on.
             known: More facts to leave out: graphs, or rows of triples.
         """
-        with self.scoring() as family:
-            vocabulary = self.entities_, self.relations_
-            axis, triples, among, k = read_question(
-                head, relation, tail, candidates, k, *vocabulary
-            )
-            facts = no_coords() if include_known else self.known_facts(known)
-            coords, scores = best_answers(family, axis, triples, k, facts, self.reflexive_, among)
-        return label_frame(*vocabulary, coords).assign(score=scores)
+        self._require_fitted()
+        question = read_question(self, head, relation, tail, candidates, k)
+        return complete(self, question, include_known, known)
+
+    def entities_of(self, type: Any) -> pd.Index:
+        """The entities of one type or of several, to give as `candidates`, `heads` or `tails`."""
+        self._require_fitted()
+        return self.entities_[of_type(self.entity_info_, type)]
+
+    def with_entity_info(self, frame: Any, name: Any = None, type: Any = None) -> Self:
+        """A copy with names and types, as if it had been fitted on `graph.with_entity_info`."""
+        self._require_fitted()
+        info = EntityInfo.of(frame, self.entities_, name, type)
+        return self.altered(entity_info_=info.over(self.entity_info_))
 
     def entity_embeddings(self) -> pd.DataFrame:
         """A row per entity, indexed by label: its rows of all the entity factors, side by side."""
         blocks = [f for f, axes in zip(self.checked_factors(), self.axes) if axes == "nr"]
-        return pd.DataFrame(np.hstack(blocks), self.entities_.rename("entity"), copy=False)
+        return Table(np.hstack(blocks), self.entities_.rename("entity"), copy=False)
 
     @abstractmethod
     def to_tensorly(self) -> Any:
@@ -225,9 +249,51 @@ class Model(BaseEstimator, ABC):
     @contextmanager
     def scoring(self) -> Iterator[Family]:
         """The fitted model's algebra on a running engine. Tasks are built on this."""
+        family = self.family()
+        with family.engine:
+            yield family
+
+    def family(self) -> Family:
+        """The same, on an engine that is not yet entered."""
         factors = self.checked_factors()
-        with open_engine(self.device, _precision(factors[0].dtype), self.n_jobs) as engine:
-            yield self._as_fitted()._family(engine, [engine.array(factor) for factor in factors])
+        engine = open_engine(self.device, _precision(factors[0].dtype), self.n_jobs)
+        return self.as_fitted()._family(engine, [engine.array(factor) for factor in factors])
+
+    def table(
+        self, coords: np.ndarray, others: Mapping[str, np.ndarray] = {}, /, **columns: Any
+    ) -> pd.DataFrame:
+        """`label_frame`, in this model's labels, names and types."""
+        labels = self.entities_, self.relations_
+        return label_frame(*labels, coords, self.entity_info_, others, **columns)
+
+    def entity_types(self) -> np.ndarray | None:
+        """A number for each entity's type, or −1. None if no types were given."""
+        types = self.entity_info_ and self.entity_info_.types
+        return types[0] if types else None
+
+    def altered(self, **attributes: Any) -> Self:
+        """A copy that shares all but these attributes."""
+        other = copy(self)
+        for name, value in attributes.items():
+            setattr(other, name, value)
+        return other
+
+    def fact_index(self, known: Any = (), required: bool = True) -> FactIndex:
+        """`known_facts`, for look-up. Unless `required`, a model without facts asks for none."""
+        n, m = len(self.entities_), len(self.relations_)
+        if self.facts_ is not None and isinstance(known, tuple | list) and not known:
+            if self._index is None or self._index.coords is not self.facts_:
+                self._index = FactIndex(self.facts_, n, m)
+            return self._index
+        if required or self.facts_ is not None:
+            facts = self.known_facts(known)
+        else:
+            facts = inputs.known_facts(known, self.entities_, self.relations_)
+        return FactIndex(facts.take(group(facts)[1], axis=1), n, m)
+
+    def training_index(self, known: Any = ()) -> FactIndex:
+        """The training facts alone. `known` stands in for those of a model saved without them."""
+        return self.fact_index(known if self.facts_ is None else ())
 
     def known_facts(self, known: Any = ()) -> np.ndarray:
         """The coords of the training facts, and of those in `known`."""
@@ -244,8 +310,7 @@ class Model(BaseEstimator, ABC):
 
     def checked_factors(self) -> list[np.ndarray]:
         """`factors_`, fit for kernels that check no bounds. Users may have replaced it."""
-        if not hasattr(self, "factors_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit first.")
+        self._require_fitted()
         factors = [np.asarray(factor) for factor in self.factors_]
         shapes = self.factor_shapes(len(self.entities_), len(self.relations_), factors[0].shape[-1])
         if [f.shape for f in factors] != list(shapes.values()) or not factors[0].size:
@@ -269,6 +334,19 @@ class Model(BaseEstimator, ABC):
             return self.solver or self.solvers[0]()
         choices = " or ".join(f"tk.{solver.__name__}()" for solver in self.solvers)
         raise ValueError(f"{type(self).__name__} takes solver={choices}, not {self.solver!r}.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in super().__getstate__().items() if name != "_index"}
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        return summary_html(type(self).__name__, summary(self))
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "factors_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit first.")
 
     def _pose(self, X: Any, valid: Any, sample_weight: Any, attributes: Any) -> Problem:
         """Check everything, before any long work starts."""
@@ -326,7 +404,7 @@ class Model(BaseEstimator, ABC):
                 cause = "Non-negative factors cannot fit negative values."
             warnings.warn(f"Every score is 0, or nearly. {cause}", stacklevel=3)
 
-    def _as_fitted(self) -> Self:
+    def as_fitted(self) -> Self:
         """With the options of the last fit, which `set_params` may since have changed."""
         if all(getattr(self, name) == value for name, value in self.options_.items()):
             return self
@@ -358,6 +436,10 @@ class Model(BaseEstimator, ABC):
         """About how many numbers a least-squares fit holds besides the factors."""
 
     @abstractmethod
+    def fold(self, folding: Folding) -> None:
+        """Fit the new rows of the entities' factors, in place. Users call `tk.fold_in`."""
+
+    @abstractmethod
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]: ...
 
     @abstractmethod
@@ -365,7 +447,7 @@ class Model(BaseEstimator, ABC):
 
 
 def _precision(dtype: Any) -> np.dtype:
-    for choice in map(np.dtype, (np.float32, np.float64)):
+    for choice in _PRECISIONS:
         if dtype is not None and choice == dtype:
             return choice
     raise ValueError(f'dtype must be "float32" or "float64", not {dtype!r}.')

@@ -9,9 +9,11 @@ from tensorkg.engines.base import Array
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.models.base import Model
+from tensorkg.models.folding import Folding, by_gradients
 from tensorkg.models.starts import given_start, random_factor, singular_vectors, spectral_factor
 from tensorkg.models.training import Problem
 from tensorkg.solvers.entity_step import alternate
+from tensorkg.solvers.fold_in import fold_into_cores
 from tensorkg.solvers.settings import ALS, Solver
 from tensorkg.solvers.spectral import spectral_numbers
 from tensorkg.solvers.sweeps import Sweep
@@ -54,6 +56,15 @@ class CoreModel(Model):
         if self._is_spectral(solver):
             return max(rows * rank, spectral_numbers(n, 2 * len(graph), rank))
         return rows * rank
+
+    def fold(self, folding: Folding) -> None:
+        engine, new, factors, profile, _ = folding
+        (flat,), rank = self._family(engine, factors).candidates(RELATION), factors[0].shape[1]
+        cores = flat.reshape(-1, rank, rank)
+        if isinstance(self.solver_, ALS):
+            fold_into_cores(engine, new, factors[0], cores, self.solver_.options(profile))
+        else:
+            by_gradients(self, folding, cores, ())
 
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
         engine, cells, solver = problem.engine, problem.cells, problem.solver

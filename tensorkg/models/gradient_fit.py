@@ -32,7 +32,7 @@ def gradient_sweeps(
     """
     solver, split, (n, _, m) = problem.solver, model.entity_factors(), cells.shape
     assert isinstance(solver, SGD)
-    terms = [Term(weight, (h, t, r - split)) for weight, (h, t, r) in terms]
+    terms = within_tables(terms, split)
     blocks = len({term.blocks[RELATION] for term in terms}) or problem.rank
     # A core has `rank` times as many entries as a diagonal, so each must be smaller.
     size = 1.0 if terms else problem.rank**-0.5
@@ -48,6 +48,11 @@ def gradient_sweeps(
     tables, fresh = [entities, relations], not start
     for sweep in sgd(problem.engine, cells, tables, form, recipe, problem.rng, fresh):
         yield sweep._replace(factors=factors)
+
+
+def within_tables(terms: Sequence[Term], entity_factors: int) -> list[Term]:
+    """With the relations' blocks counted from the first of their own table."""
+    return [Term(weight, (h, t, r - entity_factors)) for weight, (h, t, r) in terms]
 
 
 def _table(

@@ -10,7 +10,7 @@ from tensorkg.engines.base import Cells
 from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, group, no_coords
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, row_coords
 from tensorkg.graph.labels import LabelTypeError, UnknownLabelError, find, unknown_label
-from tensorkg.graph.rows import numbers_per_row, require_same_order
+from tensorkg.graph.rows import as_rows, numbers_per_row, require_same_order
 
 
 def as_graph(data: Any) -> KnowledgeGraph:
@@ -73,6 +73,15 @@ def positions(rows: Any, entities: pd.Index, relations: pd.Index) -> np.ndarray:
             return coords
         rows = rows.to_frame()
     return row_coords(rows, entities, relations)
+
+
+def stated(
+    rows: Any, entities: pd.Index, relations: pd.Index
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each axis's labels, of a graph's triples or of rows, and their coords. −1 is unknown."""
+    heads, links, tails, _ = as_rows(rows.to_frame() if isinstance(rows, KnowledgeGraph) else rows)
+    labels, vocabularies = [heads, tails, links], (entities, entities, relations)
+    return labels, np.array([*map(find, vocabularies, labels)], np.int32)
 
 
 def triple_of_each_row(rows: Any, graph: KnowledgeGraph) -> np.ndarray:

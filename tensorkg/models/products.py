@@ -8,13 +8,15 @@ import numpy as np
 from tensorkg.engines.base import Array, Cells, Engine, Term
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.models.base import Model
-from tensorkg.models.gradient_fit import gradient_sweeps
+from tensorkg.models.folding import Folding, by_gradients
+from tensorkg.models.gradient_fit import gradient_sweeps, within_tables
 from tensorkg.models.product_starts import fresh_start, start_widths
 from tensorkg.models.starts import given_start
 from tensorkg.models.training import Problem
 from tensorkg.models.tying import folded, unfolded
 from tensorkg.scoring.families import Products
 from tensorkg.solvers.cp_als import cp_als
+from tensorkg.solvers.fold_in import fold_into_cp, fold_into_weighted_cp
 from tensorkg.solvers.settings import ALS, SGD, Solver, WeightedALS
 from tensorkg.solvers.spectral import spectral_numbers
 from tensorkg.solvers.sweeps import Sweep
@@ -34,7 +36,7 @@ class ProductModel(Model):
         """A `CPTensor` with the axes head, tail, relation, and `rank` components per term."""
         import tensorly as tl
 
-        factors, terms = self.checked_factors(), self._as_fitted().terms
+        factors, terms = self.checked_factors(), self.as_fitted().terms
         weights = np.repeat([term.coefficient for term in terms], factors[0].shape[1])
         modes = [np.hstack([factors[term.blocks[axis]] for term in terms]) for axis in range(3)]
         return tl.cp_tensor.CPTensor(
@@ -62,6 +64,23 @@ class ProductModel(Model):
     def _adds_inverses(self, solver: Solver, cells: Cells) -> bool:
         """Whether to fit a CP to the triples and their inverses, each as a cell of its own."""
         return False
+
+    def fold(self, folding: Folding) -> None:
+        engine, new, factors, profile, _ = folding
+        solver, terms, split = self.solver_, self.terms, self.entity_factors()
+        relations = factors[split:]
+        if len(relations) > 1 and self._adds_inverses(solver, new.links):
+            new, terms = new.with_inverses(), CP_TERMS
+            relations = [engine.backend.concatenate(relations)]
+        if isinstance(solver, SGD):
+            table = engine.backend.stack(relations, 1)
+            by_gradients(self, folding._replace(new=new), table, within_tables(terms, split))
+        elif isinstance(solver, WeightedALS):
+            weights = solver.weights(profile.scale)
+            fold_into_weighted_cp(engine, new, factors[:split] + relations, weights)
+        else:
+            assert isinstance(solver, ALS)
+            fold_into_cp(engine, new, factors[:split] + relations, solver.options(profile))
 
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
         engine, cells, solver, terms = problem.engine, problem.cells, problem.solver, self.terms

@@ -1,13 +1,12 @@
-"""Questions put to a model in labels, as positions: triples to finish, rank or score."""
+"""Questions put to a model in labels, as positions: triples to rank or to score."""
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import require_memory, whole_number
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, among
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import find, locate, several
@@ -15,53 +14,6 @@ from tensorkg.models import inputs
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import rank_answers
 from tensorkg.solvers.settings import Solver
-
-_BYTES_PER_ANSWER = 100
-
-
-class Question(NamedTuple):
-    axis: int
-    triples: np.ndarray
-    among: np.ndarray | None
-    k: int
-
-
-def read_question(
-    head: Any,
-    relation: Any,
-    tail: Any,
-    candidates: Any,
-    k: int,
-    entities: pd.Index,
-    relations: pd.Index,
-) -> Question:
-    """The arguments of `complete`, checked."""
-    given = {a: x for a, x in ((HEAD, head), (TAIL, tail), (RELATION, relation)) if x is not None}
-    if len(given) != 2:
-        raise ValueError("Give exactly two of head, relation and tail.")
-    (open_axis,) = {HEAD, TAIL, RELATION} - given.keys()
-
-    def positions(axis: int, labels: Any) -> np.ndarray:
-        known, kind = (relations, "relation") if axis == RELATION else (entities, "entity")
-        one = not pd.api.types.is_list_like(labels) or (
-            isinstance(labels, tuple) and labels in known
-        )
-        return locate(known, [labels], kind)[0] if one else locate(known, labels, kind)
-
-    found = {axis: positions(axis, labels) for axis, labels in given.items()}
-    lengths = sorted({len(ids) for ids in found.values() if ids.ndim})
-    if len(lengths) > 1:
-        raise ValueError(f"The lists must be equally long, not {lengths[0]} and {lengths[1]}.")
-    triples = np.zeros((3, lengths[0] if lengths else 1), np.int32)
-    for axis, ids in found.items():
-        triples[axis] = ids
-
-    only = None if candidates is None else np.unique(positions(open_axis, candidates))
-    choices = len(relations if open_axis == RELATION else entities) if only is None else len(only)
-    k = max(min(whole_number("k", k), choices), 1)
-    if (answers := k * triples.shape[1]) > 1_000_000:
-        require_memory(answers * _BYTES_PER_ANSWER, f"Listing {answers:,} answers", "Lower k.")
-    return Question(open_axis, triples, only, k)
 
 
 class HeldOut:

@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import flag, require_finite_model, whole_number
+from tensorkg.checks import flag, non_negative, require_finite_model, share, whole_number
 from tensorkg.files import FilePath, replacing
 from tensorkg.graph.coords import require_positions
+from tensorkg.graph.entity_info import FIELDS, EntityInfo
 from tensorkg.graph.labels import vocabulary
 from tensorkg.graph.rules import KINDS
 from tensorkg.models.training import history_frame
+from tensorkg.scoring.calibration import FEATURES, Calibration
 from tensorkg.solvers.profile import Profile
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 FORMAT = "tensorkg model"
 VERSION = 1
 _HEADER = "model.json"
+_ASSUMED = ("true_share", "positives", "negatives")
 
 # The labels that JSON lacks are stored as {tag: content}. A subclass stands before its base.
 _LABEL_TYPES: dict[str, tuple[Any, Any, Any]] = {
@@ -61,6 +64,8 @@ def save(model: "Model", path: FilePath, facts: bool) -> None:
         arrays["attributes"] = attributes.to_numpy(factors[0].dtype)
     require_finite_model(*arrays.values())
     arrays["reflexive"] = model.reflexive_
+    if model.calibration_:
+        arrays["calibration"] = model.calibration_.weights
     if facts and model.facts_ is not None:
         arrays["facts"] = model.facts_
     seed = model.random_state
@@ -76,6 +81,8 @@ def save(model: "Model", path: FilePath, facts: bool) -> None:
         "stop_reason": model.stop_reason_,
         "relative_error": model.relative_error_,
         "mean_value": model.mean_value_,
+        "value_scale": model.value_scale_,
+        "symmetric": np.flatnonzero(model.symmetric_),
         "history": model.history_.replace({np.nan: None}).to_dict("list"),
         "fact_count": model.fact_count_,
         "has_facts": "facts" in arrays,
@@ -84,6 +91,10 @@ def save(model: "Model", path: FilePath, facts: bool) -> None:
     }
     if attributes is not None:
         header["attributes"] = [*map(_to_json, attributes.index.tolist())]
+    if model.entity_info_:
+        header["entity_info"] = model.entity_info_.fields
+    if model.calibration_:
+        header["calibration"] = {name: getattr(model.calibration_, name) for name in _ASSUMED}
     text = json.dumps(header, default=lambda number: number.tolist())
     # ZipInfo's fixed date keeps the time of day out of the file.
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -152,12 +163,35 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: zipfile.ZipFil
     model.fact_count_ = whole_number("fact_count", header["fact_count"], least=0)
     model.facts_, model.reflexive_ = facts, reflexive
     model.mean_value_ = float(header.get("mean_value", 1))
+    model.value_scale_ = non_negative("value_scale", header.get("value_scale", 1)) or 1.0
+    model.symmetric_ = np.zeros(m, bool)
+    model.symmetric_[[whole_number("symmetric", x, 0) for x in header.get("symmetric", ())]] = True
+    if "entity_info" in header:
+        model.entity_info_ = _entity_info(header["entity_info"], n)
+    if "calibration" in header:
+        model.calibration_ = _calibration(header["calibration"], archive, m)
     if "attributes" in header:
         names = vocabulary([*map(_from_json, header["attributes"])], "attributes")
         factor = _read_array(archive, "attributes")
         _require_factor(factor, "attributes", (len(names), rank), dtype)
         model.attributes_ = pd.DataFrame(factor, names.rename("attribute"))
     return model
+
+
+def _entity_info(stored: dict[str, list[str | None]], n: int) -> EntityInfo:
+    if not stored:
+        raise ValueError("entity_info is empty")
+    for field, texts in stored.items():
+        if field not in FIELDS or len(texts) != n or {*map(type, texts)} - {str, type(None)}:
+            raise ValueError(f"entity_info's {field} does not hold a text per entity")
+    return EntityInfo({field: np.fromiter(texts, object) for field, texts in stored.items()})
+
+
+def _calibration(stored: dict[str, Any], archive: zipfile.ZipFile, m: int) -> Calibration:
+    weights = _read_array(archive, "calibration")
+    _require_factor(weights, "calibration", (m, len(FEATURES)), np.dtype(np.float64))
+    counts = (whole_number(name, stored[name], least=0) for name in _ASSUMED[1:])
+    return Calibration(weights, share("true_share", stored["true_share"]), *counts)
 
 
 def _require_factor(factor: np.ndarray, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:

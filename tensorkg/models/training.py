@@ -55,8 +55,7 @@ class Problem:
 
     @property
     def unit(self) -> float:
-        """A solver's factor, times this, is the one in `factors_`. All of those share a power."""
-        return self.scale ** min(self.profile.powers.values())
+        return self.profile.unit
 
 
 class Outcome(NamedTuple):

@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorkg.engines.base import Array, Engine, Term
 from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL
+from tensorkg.scoring.components import Components
 
 
 class Family(Protocol):
@@ -25,6 +26,8 @@ class Family(Protocol):
 
     def queries(self, axis: int, coords: np.ndarray) -> Array:
         """A vector per triple, made from its other two axes."""
+
+    def components(self) -> Components: ...
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,20 @@ class Products:
         used, rank = self._used(axis), self.blocks[0].shape[1]
         vectors = self.engine.empty((coords.shape[1], len(used), rank))
         vectors[:] = 0
+        first, second = OTHER_AXES[axis]
         for coefficient, blocks in self.terms:
-            left, right = (self.blocks[blocks[other]][coords[other]] for other in OTHER_AXES[axis])
-            vectors[:, used.index(blocks[axis])] += coefficient * left * right
+            left = self.blocks[blocks[first]], coords[first]
+            right = self.blocks[blocks[second]], coords[second]
+            self.engine.add_products(vectors, used.index(blocks[axis]), coefficient, left, right)
         return vectors.reshape(coords.shape[1], -1)
+
+    def components(self) -> Components:
+        """Term by term, and within a term in the order of the columns."""
+        rank, axes = self.blocks[0].shape[1], (HEAD, TAIL, RELATION)
+        h, t, r = (np.hstack([*map(self.engine.to_numpy, self.candidates(axis))]) for axis in axes)
+        first = [[rank * self._used(x).index(term.blocks[x]) for term in self.terms] for x in axes]
+        columns = np.add.outer(first, np.arange(rank)).reshape(3, -1)
+        return Components((h, t, r), columns, np.repeat([c for c, _ in self.terms], rank))
 
     def _used(self, axis: int) -> list[int]:
         return sorted({term.blocks[axis] for term in self.terms})
@@ -79,6 +92,13 @@ class Cores:
         given = self.entities[coords[TAIL if axis == HEAD else HEAD]]
         return self.engine.apply_cores(given, self.cores, coords[RELATION], transpose=axis == HEAD)
 
+    def components(self) -> Components:
+        """One for each entry of the cores."""
+        entities, cores = (self.engine.to_numpy(self.candidates(x)[0]) for x in (HEAD, RELATION))
+        entries = np.arange(cores.shape[1])
+        columns = np.array([*np.divmod(entries, entities.shape[1]), entries])
+        return Components((entities, entities, cores), columns, np.ones(len(entries)), paired=True)
+
 
 @dataclass(frozen=True)
 class ScaledCore:
@@ -99,6 +119,9 @@ class ScaledCore:
     def queries(self, axis: int, coords: np.ndarray) -> Array:
         family, coords = self._narrowed(coords)
         return family.queries(axis, coords)
+
+    def components(self) -> Components:
+        return self._cores(self.diagonals).components()
 
     def _narrowed(self, coords: np.ndarray) -> tuple[Cores, np.ndarray]:
         used, relations = np.unique(coords[RELATION], return_inverse=True)

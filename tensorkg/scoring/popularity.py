@@ -3,6 +3,7 @@
 import numpy as np
 
 from tensorkg.graph.coords import RELATION, pair_keys
+from tensorkg.scoring.facts import Slots
 from tensorkg.scoring.queries import QuerySet
 
 
@@ -10,21 +11,15 @@ def popularity_ranks(
     axis: int, triples: np.ndarray, training: np.ndarray, facts: np.ndarray, n: int
 ) -> np.ndarray:
     """Filtered ranks as in `rank_answers`, where a score is a count in `training`."""
-    pairs, counts = np.unique(pair_keys(training[RELATION], training[axis]), return_counts=True)
-
-    def count(relations: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        keys = pair_keys(relations, answers)
-        at = np.searchsorted(pairs, keys)
-        return np.append(counts, 0)[at] * (np.append(pairs, -1)[at] == keys)
-
-    own = count(triples[RELATION], triples[axis])
-    better, tied = _better_and_tied(pairs >> 32, counts, triples[RELATION], own)
+    slots = Slots.of(training, axis)
+    own = slots.uses(triples[RELATION], triples[axis])
+    better, tied = _better_and_tied(slots.relations, slots.counts, triples[RELATION], own)
     tied = np.where(own == 0, n - better, tied)
 
     asked = QuerySet(axis, triples)
     pointers, known = asked.gather(*asked.answers_in(np.hstack([facts, triples])))
     queries = np.repeat(np.arange(len(asked)), np.diff(pointers))
-    known_counts = count(asked.coords[RELATION][queries], known)
+    known_counts = slots.uses(asked.coords[RELATION][queries], known)
     true_better, true_tied = _better_and_tied(queries, known_counts, asked.of_triple, own)
     return 1 + (better - true_better) + (tied - true_tied) / 2
 

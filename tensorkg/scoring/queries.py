@@ -34,5 +34,10 @@ class QuerySet:
 
     def gather(self, queries: np.ndarray, answers: np.ndarray) -> Groups:
         """Each query's answers, sorted and once each."""
-        keys = distinct(pair_keys(queries, answers))
-        return Groups(np.searchsorted(keys >> 32, np.arange(len(self) + 1)), keys & 0xFFFFFFFF)
+        return grouped(queries, answers, len(self))
+
+
+def grouped(groups: np.ndarray, members: np.ndarray, count: int) -> Groups:
+    """The members of each of `count` groups, sorted and once each."""
+    keys = distinct(pair_keys(groups, members))
+    return Groups(np.searchsorted(keys >> 32, np.arange(count + 1)), keys & 0xFFFFFFFF)

@@ -5,7 +5,7 @@ import numpy as np
 from tensorkg.engines.base import Groups, Queries
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
 from tensorkg.scoring.families import Family
-from tensorkg.scoring.queries import QuerySet
+from tensorkg.scoring.queries import QuerySet, grouped
 
 
 def rank_answers(family: Family, axis: int, triples: np.ndarray, facts: np.ndarray) -> np.ndarray:
@@ -25,6 +25,22 @@ def rank_answers(family: Family, axis: int, triples: np.ndarray, facts: np.ndarr
     return ranks
 
 
+def rank_each(family: Family, axis: int, triples: np.ndarray, facts: np.ndarray) -> np.ndarray:
+    """Filtered ranks of triples that may be false, and so do not filter each other out."""
+    asked, count = QuerySet(axis, triples), triples.shape[1]
+    pointers, answers = asked.gather(*asked.answers_in(facts))
+    sizes, own = np.diff(pointers)[asked.of_triple], triples[axis].astype(np.int64)
+    owners = np.repeat(np.arange(count), sizes)
+    places = np.arange(len(owners)) + (pointers[asked.of_triple] + sizes - sizes.cumsum())[owners]
+    known = grouped(np.append(owners, np.arange(count)), np.append(answers[places], own), count)
+    return family.engine.ranks(
+        lambda block: family.queries(axis, triples[:, block]),
+        family.candidates(axis),
+        Groups(np.arange(count + 1), own),
+        known,
+    )[0]
+
+
 def best_answers(
     family: Family,
     axis: int,
@@ -34,7 +50,7 @@ def best_answers(
     reflexive: np.ndarray,
     among: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each triple with its up to k best labels on this axis in turn, and their scores.
+    """For each triple, the k best labels on this axis (−1 where they run out), and their scores.
 
     Args:
         facts: Triples to leave out.
@@ -42,7 +58,8 @@ def best_answers(
         among: The sorted positions of the only labels to consider.
     """
     asked = QuerySet(axis, triples)
-    queries, answers = np.hstack([asked.answers_in(facts), _self_loops(asked, reflexive)])
+    loops = self_loops(axis, asked.coords, reflexive)
+    queries, answers = np.hstack([asked.answers_in(facts), loops])
     candidates = family.candidates(axis)
     if among is not None:
         candidates = [block[among] for block in candidates]
@@ -51,22 +68,20 @@ def best_answers(
     best, scores = family.engine.top_k(
         _vectors(family, asked), candidates, asked.gather(queries, answers), k
     )
-    best, scores = best[asked.of_triple], scores[asked.of_triple]
-    found = best >= 0
-    completed = np.repeat(triples, found.sum(axis=1), axis=1)
-    completed[axis] = best[found] if among is None else among[best[found]]
-    return completed, scores[found]
+    best = best if among is None else np.append(among, -1)[best]
+    return best[asked.of_triple], scores[asked.of_triple]
 
 
 def _vectors(family: Family, asked: QuerySet) -> Queries:
     return lambda block: family.queries(asked.axis, asked.coords[:, block])
 
 
-def _self_loops(asked: QuerySet, reflexive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def self_loops(
+    axis: int, asked: np.ndarray, reflexive: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The queries and answers that would link an entity to itself, where that never happens."""
-    heads, tails, relations = asked.coords
-    if asked.axis == RELATION:
-        queries, barred = np.flatnonzero(heads == tails), np.flatnonzero(~reflexive)
+    if axis == RELATION:
+        queries, barred = np.flatnonzero(asked[HEAD] == asked[TAIL]), np.flatnonzero(~reflexive)
         return np.repeat(queries, len(barred)), np.tile(barred, len(queries))
-    queries = np.flatnonzero(~reflexive[relations])
-    return queries, asked.coords[TAIL if asked.axis == HEAD else HEAD][queries]
+    (queries,) = (~reflexive[asked[RELATION]]).nonzero()
+    return queries, asked[TAIL if axis == HEAD else HEAD][queries]

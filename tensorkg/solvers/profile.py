@@ -44,6 +44,11 @@ class Profile:
         )
 
     @property
+    def unit(self) -> float:
+        """A solver's factor, times this, is the one in `factors_`. All of those share a power."""
+        return self.scale ** min(self.powers.values())
+
+    @property
     def degree(self) -> float:
         """The mean number of triples that an entity is in."""
         return 2 * self.triples / self.size[0]

@@ -32,11 +32,11 @@ from tensorkg.engines.base import (
     Shared,
 )
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, group
+from tensorkg.scoring.sampling import sampler
 from tensorkg.solvers.sweeps import Sweep
 
 Rivals = Callable[[np.ndarray], Corrupted | tuple[Shared, Shared]]
 
-_FLATTENING = 0.75  # a label is drawn as a rival in proportion to this power of its degree
 _RESCALING = 2 ** (1 / 3)  # of every factor, which doubles the scores
 _MOST_RESCALINGS = 12
 _RUNAWAY = 1e6  # a loss per score that shows divergence, though Adagrad keeps the factors finite
@@ -64,13 +64,14 @@ def sgd(
     recipe: Recipe,
     rng: np.random.Generator,
     fresh: bool,
+    frozen: tuple[int, int] = (0, 0),
 ) -> Iterator[Sweep]:
     """An epoch per sweep. The facts are the cells above 0, each weighted by weight · value."""
     facts = np.flatnonzero(cells.values > 0)
     cells = cells.where(facts[np.argsort(cells.coords[RELATION][facts], kind="stable")])
     weights = _query_weights(cells, recipe)
     objective = Objective(
-        recipe.loss, cells.coords, weights, recipe.reg, recipe.power, cells.unknown
+        recipe.loss, cells.coords, weights, recipe.reg, recipe.power, cells.unknown, frozen
     )
     learner = engine.learner(tables, form, objective)
     rivals = (_shared if recipe.loss == "softmax" else _corrupted)(cells, recipe, rng)
@@ -121,44 +122,11 @@ def _corrupted(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals
 
 
 def _shared(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals:
-    entities = _sampler(cells.coords[[HEAD, TAIL]], recipe.negatives, rng)
-    relations = _sampler(
+    entities = sampler(cells.coords[[HEAD, TAIL]], recipe.negatives, rng)
+    relations = sampler(
         cells.coords[RELATION], recipe.negatives * bool(recipe.relation_weight), rng
     )
     return lambda _: (entities(), relations())
-
-
-def _sampler(uses: np.ndarray, size: int, rng: np.random.Generator) -> Callable[[], Shared]:
-    """Draws up to `size` labels, each with −log of how often it is drawn as its offset.
-
-    The sum of their exp(score + offset) is then an unbiased estimate of that over all labels.
-    One comes from each of `size` strata of degree. Each stratum needs a draw of its own: with one
-    for all, the same few sets recur, and a model learns to beat each set apart.
-    """
-    degrees = np.bincount(uses.ravel())
-    labels = np.argsort(-degrees, kind="stable")[: np.count_nonzero(degrees)].astype(np.int32)
-    if not 0 < size < len(labels):
-        every = Shared(labels[:size], np.zeros(len(labels), np.float32)[:size])
-        return lambda: every
-    chances = inclusion_chances(degrees[labels] ** _FLATTENING, size)
-    ends, strata = np.cumsum(chances)[:-1], np.arange(size)
-    offsets = -np.log(chances).astype(np.float32)
-
-    def draw() -> Shared:
-        chosen = ends.searchsorted(strata + rng.random(size), "right")
-        return Shared(labels[chosen], offsets[chosen])
-
-    return draw
-
-
-def inclusion_chances(weights: np.ndarray, size: int) -> np.ndarray:
-    """Chances that add up to `size`: in proportion to the weights, but none above 1.
-
-    >>> inclusion_chances(np.array([10.0, 1.0, 3.0]), 2)
-    array([1.  , 0.25, 0.75])
-    """
-    rest = np.cumsum(np.sort(weights))[::-1][:size]  # the weight left once the k largest are sure
-    return np.minimum(weights * np.max((size - np.arange(size)) / rest), 1)
 
 
 def _rescale(learner: Learner, tables: Sequence[Array], batch: np.ndarray, rivals: Rivals) -> None:

@@ -1,6 +1,6 @@
 """CP by confidence-weighted least squares, which ranks links well."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,11 @@ class Weights(NamedTuple):
     background: float
     square: float
     cube: float
+
+    def pulls(self, shape: tuple[int, int, int], cells: float) -> tuple[float, float]:
+        """The weight on each cell of a query, per answer, and that on every cell."""
+        n, _, m = shape
+        return self.unobserved / n, self.background * cells / (n * n * m)
 
     def centre(self, cells: Cells, rank: int) -> float:
         """Where the penalty draws every entry of every factor.
@@ -44,26 +49,40 @@ def weighted_als(
     The two means are quadratic forms in Gram matrices, so no negative is ever sampled. Unknown
     cells count as 0 in them. A sweep costs O(cells · rank + (queries + n) · rank²).
     """
-    (n, _, m), rank = cells.shape, start[0].shape[1]
-    unobserved, background, square, cube = weights
-    pull, floor = unobserved / n, background * len(cells.values) / (n * n * m)
-    centre = weights.centre(cells, rank)
-    tensor = engine.tensor(_sparing_unknown(cells, pull, floor), rank)
+    rank = start[0].shape[1]
+    pulls, centre = weights.pulls(cells.shape, len(cells.values)), weights.centre(cells, rank)
+    tensor = engine.tensor(_sparing_unknown(cells, *pulls), rank)
     factors = list(start)
     grams = [gram(engine, factor) for factor in factors]
     penalties = [0.0] * 3
+
+    def asked() -> Array:
+        return tensor.query_gram(factors[HEAD], factors[RELATION])
+
     while True:
         for axis in (TAIL, HEAD, RELATION):
-            i, j = OTHER_AXES[axis]
-            shared, per_answer = floor * grams[i] * grams[j], None
-            if pull and axis == TAIL:
-                shared = shared + pull * tensor.query_gram(factors[HEAD], factors[RELATION])
-            elif pull:
-                per_answer = pull * grams[TAIL]
-            rule = Descend(shared, per_answer, square, cube, centre, _CG_STEPS)
+            rule = descent_rule(axis, grams, weights, pulls, centre, asked)
             factors[axis], grams[axis], loss, penalties[axis] = tensor.descend(axis, factors, rule)
             require_finite(engine, grams[axis])
         yield Sweep(factors, max(loss, 0.0) + sum(penalties), tensor.squared_norm)
+
+
+def descent_rule(
+    axis: int,
+    grams: Sequence[Array],
+    weights: Weights,
+    pulls: tuple[float, float],
+    centre: float,
+    query_gram: Callable[[], Array],
+) -> Descend:
+    """The objective, as one factor's rows see it."""
+    (i, j), (pull, floor) = OTHER_AXES[axis], pulls
+    shared, per_answer = floor * grams[i] * grams[j], None
+    if pull and axis == TAIL:
+        shared = shared + pull * query_gram()
+    elif pull:
+        per_answer = pull * grams[TAIL]
+    return Descend(shared, per_answer, weights.square, weights.cube, centre, _CG_STEPS)
 
 
 def _sparing_unknown(cells: Cells, pull: float, floor: float) -> Cells:

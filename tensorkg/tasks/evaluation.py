@@ -1,7 +1,6 @@
 """How well a model ranks held-out facts and predicts their values, and whether to believe it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,12 +9,16 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.checks import one_of, require_finite_model, whole_number
-from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, among
+from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, among, linked
+from tensorkg.graph.entity_info import EntityInfo
 from tensorkg.graph.knowledge_graph import label_frame
+from tensorkg.graph.labels import find
 from tensorkg.models.base import Model
 from tensorkg.models.questions import HeldOut, held_graph, of_relations
 from tensorkg.scoring.popularity import popularity_ranks
+from tensorkg.tasks.arguments import require_model
 from tensorkg.tasks.residuals import FIGURES, Residuals
+from tensorkg.views import Table, summary_html
 
 _SIDES = {"both": (HEAD, TAIL), "head": (HEAD,), "tail": (TAIL,)}
 _HITS = (1, 3, 10)
@@ -42,8 +45,7 @@ def evaluate(
     >>> result.count, result.mrr >= result.raw.mrr
     (10, True)
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"evaluate takes a fitted model first, not {model!r:.60}.")
+    require_model("evaluate", model)
     axes = _SIDES[one_of("side", side, _SIDES)]
     with model.scoring() as family:
         require_finite_model(*model.factors_)
@@ -56,8 +58,10 @@ def evaluate(
         filtered, raw = held.ranks(family, facts, axes)
         training = facts if model.facts_ is None else model.facts_
         errors = Residuals.of(model, family, graph, training) if valued else None
-    n = len(model.entities_)
-    return Evaluation(filtered, Ranks(raw), errors, axes, held, training, facts, n)
+    n, info = len(model.entities_), graph.entity_info
+    if model.entity_info_:
+        info = model.entity_info_.taken(find(model.entities_, graph.entities)).over(info)
+    return Evaluation(filtered, Ranks(raw), errors, axes, held, training, facts, n, info)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,6 +108,7 @@ class Evaluation(Ranks):
     _training: np.ndarray
     _facts: np.ndarray
     _entities: int
+    _info: EntityInfo | None
 
     @property
     def mse(self) -> float | None:
@@ -165,23 +170,19 @@ class Evaluation(Ranks):
     @cached_property
     def linked_share(self) -> float:
         """The share of test facts whose two entities some training fact links, either way."""
-        linked = self._count_trained(lambda c: [c[:RELATION].min(0), c[:RELATION].max(0)])
-        return linked / self.count if self.count else math.nan
+        count = int(linked(self._held.triples, self._training).sum())
+        return count / self.count if self.count else math.nan
 
     @cached_property
     def repeated(self) -> int:
         """How many test facts are training facts too. They test memory, not prediction."""
-        return self._count_trained(list)
-
-    def _count_trained(self, columns: Callable[[np.ndarray], list[np.ndarray]]) -> int:
-        """How many test facts agree with some training fact in these columns."""
-        return int(among(self._held.triples, self._training, columns).sum())
+        return int(among(self._held.triples, self._training).sum())
 
     def to_frame(self) -> pd.DataFrame:
         """Each test fact, with the filtered rank of its head and of its tail."""
         graph = self._held.graph
-        ranks = {f"{AXES[axis]}_rank": row for axis, row in zip(self._axes, self.ranks)}
-        return label_frame(graph.entities, graph.relations, self._held.given).assign(**ranks)
+        ranks = {f"{AXES[axis]}_rank": row.copy() for axis, row in zip(self._axes, self.ranks)}
+        return label_frame(graph.entities, graph.relations, self._held.given, self._info, **ranks)
 
     def by_relation(self) -> pd.DataFrame:
         """The count and the filtered figures of each relation, indexed by its label."""
@@ -190,7 +191,7 @@ class Evaluation(Ranks):
         ids = np.unique(graph.coords[RELATION] if self._errors else ranked)
         parts = (self.ranks[:, groups.get(i, [])] for i in ids)
         rows = [{"count": part.shape[1], **Ranks(part).to_dict()} for part in parts]
-        table = pd.DataFrame(rows, graph.relations[ids].rename("relation"))
+        table = Table(rows, graph.relations[ids].rename("relation"))
         return table.assign(**self._errors.by_relation(ids)) if self._errors else table
 
     def to_dict(self) -> dict[str, Any]:
@@ -206,9 +207,14 @@ class Evaluation(Ranks):
         return {**super().to_dict(), **more, **self._value_figures, "raw": self.raw.to_dict()}
 
     def __repr__(self) -> str:
+        return "\n".join(f"{name:<16}{text}" for name, text in self._summary().items())
+
+    def _repr_html_(self) -> str:
+        return summary_html("Evaluation", self._summary())
+
+    def _summary(self) -> dict[str, str]:
         rows = self._errors.summary() if self._errors else {}
-        rows |= self._rank_summary() if self.count else {}
-        return "\n".join(f"{name:<16}{text}" for name, text in rows.items())
+        return rows | (self._rank_summary() if self.count else {})
 
     def _rank_summary(self) -> dict[str, str]:
         error = self.standard_error

@@ -36,6 +36,7 @@ class Table(NamedTuple):
     parity: np.ndarray
     mirror: np.ndarray
     signs: np.ndarray
+    frozen: int
 
 
 class Penalty(NamedTuple):
@@ -57,7 +58,7 @@ def update(
 ) -> None:
     """Step the rows of the buckets that are `mine`, and set those buckets' penalty in `costs`."""
     rows, squares = table.rows, table.squares
-    touched, uses, pointers, sources, weights = _by_row(ledger, pages, mine, len(rows), slots)
+    touched, uses, pointers, sources, weights = _by_row(ledger, pages, mine, table, slots)
     vectors = ledger.vectors.reshape(-1, rows.shape[1])
     gradient, sums = np.empty(rows.shape[1], rows.dtype), np.zeros(BUCKETS)
     for i, row in enumerate(touched):
@@ -89,18 +90,18 @@ def tie(x: np.ndarray, table: Table, row: int) -> None:
 
 @kernel
 def _by_row(
-    ledger: Ledger, pages: int, mine: np.ndarray, size: int, slots: np.ndarray
+    ledger: Ledger, pages: int, mine: np.ndarray, table: Table, slots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The entries, grouped by row and in their order. `slots` is all −1, before and after."""
     vectors, places, amounts = ledger
-    most, count = pages * places.shape[1], 0
+    most, count, size = pages * places.shape[1], 0, len(table.rows)
     touched, pointers = np.empty(most, np.int32), np.zeros(min(most, len(slots)) + 2, np.int64)
     for page in range(pages):
         for entry in range(places.shape[1]):
             row = places[page, entry, 0]
             if row < 0:
                 break
-            if mine[row * BUCKETS // size]:
+            if row >= table.frozen and mine[row * BUCKETS // size]:
                 if slots[row] < 0:
                     slots[row], touched[count] = count, row
                     count += 1

@@ -2,15 +2,30 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from tensorkg.engines.base import Cells, Form, Groups, Objective, Queries, StepSize
+from tensorkg.engines.base import (
+    Cells,
+    Form,
+    Groups,
+    Objective,
+    Pairs,
+    Profiles,
+    Queries,
+    Rows,
+    StepSize,
+    Weighing,
+)
 from tensorkg.engines.cpu import ranking, scores
+from tensorkg.engines.cpu.blas import serial_blas
+from tensorkg.engines.cpu.duplicates import duplicates
 from tensorkg.engines.cpu.layout import Span, empty, even_blocks, uniform_blocks
 from tensorkg.engines.cpu.learner import CpuLearner, step_numbers
+from tensorkg.engines.cpu.pairs import top_pairs
 from tensorkg.engines.cpu.slices import CpuSlices
 from tensorkg.engines.cpu.tensor import CpuTensor
 from tensorkg.engines.cpu.threads import Threads, Totals
@@ -109,6 +124,12 @@ class CpuEngine:
         )
         return out
 
+    def add_products(
+        self, out: np.ndarray, block: int, weight: float, left: Rows, right: Rows
+    ) -> None:
+        a, b = (np.array(rows, np.int32) for _, rows in (left, right))
+        scores.add_products(out, block, weight, left[0], a, right[0], b)
+
     def apply_cores(
         self, rows: np.ndarray, cores: np.ndarray, which: np.ndarray, transpose: bool
     ) -> np.ndarray:
@@ -125,3 +146,24 @@ class CpuEngine:
         self, queries: Queries, candidates: Sequence[np.ndarray], excluded: Groups, k: int
     ) -> tuple[np.ndarray, np.ndarray]:
         return ranking.top_k(queries, candidates, excluded, k, self._threads)
+
+    def top_k_of_one(
+        self, query: np.ndarray, candidates: Sequence[np.ndarray], barred: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # BLAS's threads are already waiting, while ours take longer to start than the product.
+        with nullcontext() if self._threads.uses_every_core else serial_blas():
+            return ranking.top_k_of_one(query, tuple(candidates), barred, k)
+
+    def top_pairs(
+        self,
+        queries: Queries,
+        candidates: Sequence[np.ndarray],
+        weighings: tuple[Weighing, Weighing],
+        excluded: Groups,
+        k: int,
+        floor: float,
+    ) -> Pairs:
+        return top_pairs(queries, candidates, weighings, excluded, k, floor, self._threads)
+
+    def duplicates(self, profiles: Profiles, asked: np.ndarray | None, k: int) -> Pairs:
+        return duplicates(profiles, asked, k, self._threads)

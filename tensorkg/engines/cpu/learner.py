@@ -71,8 +71,10 @@ class CpuLearner:
         dtype, rank, unknown = entities.dtype, tables[0].shape[2], objective.unknown
         ties = form.mirror, form.signs.astype(dtype)
         self._tables = [
-            Table(rows, empty(rows.shape, dtype), parity.astype(dtype), *ties)
-            for rows, parity in ((entities, form.parity[:0]), (relations, form.parity))
+            Table(rows, empty(rows.shape, dtype), parity.astype(dtype), *ties, frozen)
+            for rows, parity, frozen in zip(
+                (entities, relations), (form.parity[:0], form.parity), objective.frozen
+            )
         ]
         for row in np.flatnonzero(form.parity):
             tie(relations[row], self._tables[1], row)

@@ -21,7 +21,7 @@ _BLOCK_NUMBERS = 2**22  # in a block's query vectors
 _FEW_QUERIES = 32
 
 
-class _Candidates:
+class Candidates:
     """The candidates' matrices, and their products with a number of queries."""
 
     def __init__(self, parts: Sequence[np.ndarray], count: int) -> None:
@@ -56,7 +56,7 @@ class _Candidates:
 def ranks(
     queries: Queries, parts: Sequence[np.ndarray], answers: Groups, known: Groups, threads: Threads
 ) -> np.ndarray:
-    candidates = _Candidates(parts, len(answers.pointers) - 1)
+    candidates = Candidates(parts, len(answers.pointers) - 1)
     tolerance = (candidates.width + 2) * candidates.eps / 2  # the most that a dot product errs
     bands = np.empty((len(answers.members), 2), parts[0].dtype)
     halves = np.zeros((2, len(answers.members)), np.int64)
@@ -64,7 +64,7 @@ def ranks(
     def rank_block(span: Span) -> None:
         vectors = queries(slice(*span))
         candidates.bounds(vectors)
-        pointers, cursors = answers.pointers[span[0] : span[1] + 1], _cursors(known, span)
+        pointers, cursors = answers.pointers[span[0] : span[1] + 1], cursors_of(known, span)
         _find_bands(vectors, candidates.parts, tolerance, pointers, answers.members, bands)
         for scores, start in candidates.tiles(vectors):
             _count_rivals(scores, start, pointers, bands, cursors, known.members, halves)
@@ -78,25 +78,63 @@ def top_k(
     queries: Queries, parts: Sequence[np.ndarray], excluded: Groups, k: int, threads: Threads
 ) -> tuple[np.ndarray, np.ndarray]:
     count, part_width = len(excluded.pointers) - 1, parts[0].shape[1]
-    candidates = _Candidates(parts, count)
+    candidates = Candidates(parts, count)
     best = np.full((count, k), -1, np.int64)
     best_scores = np.full((count, k), -np.inf, parts[0].dtype)
 
     def search_block(span: Span) -> None:
-        vectors, cursors = queries(slice(*span)), _cursors(excluded, span)
+        vectors, cursors = queries(slice(*span)), cursors_of(excluded, span)
         margins = candidates.bounds(vectors) * candidates.width * candidates.eps
         ids, values = best[slice(*span)], best_scores[slice(*span)]
         for scores, start in candidates.tiles(vectors):
-            _strike_out(scores, start, cursors, excluded.members)
+            strike_out(scores, start, cursors, excluded.members)
             _keep_best(scores, start, vectors, candidates.parts, part_width, margins, ids, values)
-        order = np.lexsort((ids, -values))
-        ids[:], values[:] = (np.take_along_axis(x, order, 1) for x in (ids, values))
+        sort_heaps(ids, values)
 
     threads.map(search_block, candidates.blocks)
     return best, best_scores
 
 
-def _cursors(groups: Groups, span: Span) -> np.ndarray:
+def top_k_of_one(
+    vector: np.ndarray, parts: tuple[np.ndarray, ...], barred: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    products = np.empty((len(parts), len(barred)), vector.dtype)
+    with np.errstate(all="ignore"):
+        for part, piece, out in zip(parts, vector.reshape(len(parts), -1), products):
+            part.dot(piece, out)
+    ids, values, total = _best_of_one(products, vector, parts, barred, k)
+    if not math.isfinite(total):
+        require_finite_model(np.array(total))
+    return ids, values
+
+
+@kernel
+def _best_of_one(
+    products: np.ndarray,
+    vector: np.ndarray,
+    parts: tuple[np.ndarray, ...],
+    barred: np.ndarray,
+    k: int,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Also gives the scores' length, which is finite only if they all are."""
+    scores, square = products[0], 0.0
+    for other in products[1:]:
+        for c in range(len(scores)):
+            scores[c] += other[c]
+    for c in range(len(scores)):
+        square += np.float64(scores[c]) * scores[c]
+    for c in range(len(scores)):
+        scores[c] = -np.inf if barred[c] else scores[c]
+    ids, values = np.full((1, k), -1), np.full((1, k), -np.inf, scores.dtype)
+    # A bound from the candidates' lengths would cost a second pass. This is far above rounding.
+    margin = np.full(1, np.sqrt(square) * len(vector) * np.finfo(scores.dtype).eps)
+    width = len(vector) // len(parts)
+    _keep_best(products[:1], 0, vector.reshape(1, -1), parts, width, margin, ids, values)
+    sort_heaps(ids, values)
+    return ids, values, np.sqrt(square)
+
+
+def cursors_of(groups: Groups, span: Span) -> np.ndarray:
     """For each query, the range of its sorted members that no tile has reached yet."""
     start, stop = span
     return np.column_stack([groups.pointers[start:stop], groups.pointers[start + 1 : stop + 1]])
@@ -175,7 +213,7 @@ def _count_rivals(
 
 
 @kernel
-def _strike_out(scores: np.ndarray, start: int, cursors: np.ndarray, excluded: np.ndarray) -> None:
+def strike_out(scores: np.ndarray, start: int, cursors: np.ndarray, excluded: np.ndarray) -> None:
     for i in range(len(scores)):
         first, last = _advance(cursors[i], excluded, start + scores.shape[1])
         for j in range(first, last):
@@ -204,7 +242,7 @@ def _keep_best(
                 if stretch[c] > bar:
                     score = _score_again(vectors[i], parts, width, start + first + c)
                     if score > values[i, 0]:
-                        _replace_worst(ids[i], values[i], start + first + c, score)
+                        replace_worst(ids[i], values[i], start + first + c, score)
                         bar = scores.dtype.type(values[i, 0] - margins[i])
 
 
@@ -223,7 +261,7 @@ def _score_again(
 
 
 @kernel
-def _replace_worst(ids: np.ndarray, values: np.ndarray, new_id: int, new_value: float) -> None:
+def replace_worst(ids: np.ndarray, values: np.ndarray, new_id: int, new_value: float) -> None:
     """The heap's root is its worst entry: the lowest score and, among equals, the last id."""
     at = 0
     while 2 * at + 1 < len(ids):
@@ -235,3 +273,13 @@ def _replace_worst(ids: np.ndarray, values: np.ndarray, new_id: int, new_value: 
             break
         ids[at], values[at], at = ids[child], values[child], child
     ids[at], values[at] = new_id, new_value
+
+
+@kernel
+def sort_heaps(ids: np.ndarray, values: np.ndarray) -> None:
+    """Put each row's best entry first."""
+    for i in range(len(ids)):
+        for last in range(ids.shape[1] - 1, 0, -1):
+            worst_id, worst = ids[i, 0], values[i, 0]
+            replace_worst(ids[i, :last], values[i, :last], ids[i, last], values[i, last])
+            ids[i, last], values[i, last] = worst_id, worst

@@ -29,6 +29,24 @@ def score_products(
 
 
 @kernel
+def add_products(
+    out: np.ndarray,
+    block: int,
+    weight: float,
+    left: np.ndarray,
+    left_rows: np.ndarray,
+    right: np.ndarray,
+    right_rows: np.ndarray,
+) -> None:
+    factor = out.dtype.type(weight)
+    for i in range(len(out)):
+        prefetch(left[left_rows[min(i + _AHEAD, len(out) - 1)]])
+        target, a, b = out[i, block], left[left_rows[i]], right[right_rows[i]]
+        for c in range(len(target)):
+            target[c] += factor * (a[c] * b[c])
+
+
+@kernel
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = a.dtype.type(0)
     for c in range(len(a)):

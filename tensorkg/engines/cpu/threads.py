@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
@@ -21,14 +22,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def thread_count(n_jobs: Any) -> int:
-    """None and -1 mean all usable cores, -2 all but one, and so on."""
-    n_jobs = -1 if n_jobs is None else n_jobs
-    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    return int(n_jobs) if int(n_jobs) > 0 else max(joblib.cpu_count() + 1 + int(n_jobs), 1)
-
-
 def _prepare_worker() -> None:
     limit_this_thread()
     np.seterr(all="ignore")
@@ -38,7 +31,17 @@ class Threads:
     """Lives for one call of the public API, since a pool does not survive a fork."""
 
     def __init__(self, n_jobs: int | None) -> None:
-        self.count = thread_count(n_jobs)
+        """None and -1 mean all usable cores, -2 all but one, and so on."""
+        if n_jobs is not None and (
+            isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0
+        ):
+            raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+        self._jobs = -1 if n_jobs is None else int(n_jobs)
+        self.uses_every_core = self._jobs == -1
+
+    @cached_property
+    def count(self) -> int:
+        return self._jobs if self._jobs > 0 else max(joblib.cpu_count() + 1 + self._jobs, 1)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:

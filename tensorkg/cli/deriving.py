@@ -1,0 +1,81 @@
+"""The commands that make a new file from a saved model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import tensorkg as tk
+from tensorkg.cli import inputs
+from tensorkg.cli.inputs import Files, Jobs, Known, ModelFile, Reader, Seed, reads_graphs
+from tensorkg.cli.output import check_model_output, check_replaceable, note
+
+Output = Annotated[Path, Option("--output", "-o", help="The model file to write. It may be MODEL.")]
+
+
+@reads_graphs
+def calibrate(
+    read: Reader,
+    model: ModelFile,
+    positives: Annotated[Path, Argument(help="True triples that the model was not fitted on.")],
+    output: Output,
+    negatives: Annotated[Path | None, Option(help="False triples. By default, drawn.")] = None,
+    true_share: Annotated[
+        float | None, Option(help="The share of true facts among those to check.")
+    ] = None,
+    known: Known = None,
+    seed: Seed = 0,
+) -> None:
+    """Save a model for which `check` gives probabilities."""
+    check_model_output(output)
+    fitted = tk.load(model)
+    true, false = read([positives]), read([negatives]) if negatives else None
+    calibration = tk.calibrate(
+        inputs.with_text_labels(fitted, model), true, false,
+        true_share=true_share, known=inputs.read_each(read, known), random_state=seed,
+    ).calibration_  # fmt: skip
+    fitted.altered(calibration_=calibration).save(output)
+    note(f"{calibration}.\nSaved {output}")
+
+
+@reads_graphs
+def fold_in(
+    read: Reader,
+    model: ModelFile,
+    files: Files,
+    output: Output,
+    entity_info: inputs.EntityInfo = None,
+    known: Known = None,
+    n_jobs: Jobs = None,
+) -> None:
+    """Save a model that also knows the new entities in these triples, without a refit."""
+    check_model_output(output)
+    fitted = tk.load(model).set_params(n_jobs=n_jobs)
+    if {fitted.entities_.inferred_type, fitted.relations_.inferred_type} != {"string"}:
+        raise ValueError(
+            f"{model} has labels that are not text, as a file's are. Use it from Python."
+        )
+    graph = inputs.with_entity_info(read(files), read, entity_info)
+    larger = tk.fold_in(fitted, graph, known=inputs.read_each(read, known))
+    larger.save(output)
+    note(f"The model now has {len(larger.entities_):,} entities, from {len(fitted.entities_):,}.")
+    note(f"Saved {output}")
+
+
+def export(
+    model: ModelFile,
+    output: Annotated[Path, Option("--output", "-o", help="The file, or the projector's folder.")],
+    format: Annotated[
+        str | None,
+        Option(help="tsv, csv, word2vec, word2vec-binary or projector. By default, by extension."),
+    ] = None,
+    relations: Annotated[bool, Option("--relations", help="The relations' vectors.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace an earlier file.")] = False,
+) -> None:
+    """Write the embeddings for pandas, gensim or the TensorBoard projector."""
+    from tensorkg.tasks.exporting import chosen_format, written_files
+
+    format = chosen_format(output, format)
+    check_replaceable(written_files(output, format), [model], force)
+    tk.export(tk.load(model), output, format, relations=relations)
+    note(f"Saved {output}")

@@ -1,0 +1,91 @@
+"""The best entries of a whole matrix of scores, which is never stored."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorkg.engines.base import Groups, Pairs, Queries, Weighing
+from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.engines.cpu.layout import Span
+from tensorkg.engines.cpu.ranking import Candidates, cursors_of, replace_worst, strike_out
+from tensorkg.engines.cpu.threads import Threads
+
+_STRETCH = 128
+
+
+class Leaders:
+    """The k best entries that the blocks have handed in, with ties in the order of their ids."""
+
+    def __init__(self, k: int, floor: float, dtype: np.dtype) -> None:
+        self._k, self._floor, self._lock = k, floor, threading.Lock()
+        self.ids, self.values = np.empty(0, np.int64), np.empty(0, dtype)
+
+    def heap(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """An empty heap for a block of this many entries. It takes none that cannot lead."""
+        values = self.values
+        bar = values.dtype.type(values[-1] if len(values) == self._k else self._floor)
+        size = max(min(self._k, most), 1)
+        return np.full(size, -1), np.full(size, np.nextafter(bar, -np.inf, dtype=values.dtype))
+
+    def add(self, ids: np.ndarray, values: np.ndarray) -> None:
+        if (found := ids >= 0).any():
+            with self._lock:
+                ids, values = np.append(self.ids, ids[found]), np.append(self.values, values[found])
+                best = np.lexsort((ids, -values))[: self._k]
+                self.ids, self.values = ids[best], values[best]
+
+    def pairs(self, columns: int) -> Pairs:
+        return Pairs(*np.divmod(self.ids, columns), self.values)
+
+
+def top_pairs(
+    queries: Queries,
+    parts: Sequence[np.ndarray],
+    weighings: tuple[Weighing, Weighing],
+    excluded: Groups,
+    k: int,
+    floor: float,
+    threads: Threads,
+) -> Pairs:
+    candidates, dtype = Candidates(parts, len(excluded.pointers) - 1), parts[0].dtype
+    rows, columns = (np.array(weighing, dtype) for weighing in weighings)
+    leaders, count = Leaders(k, floor, dtype), len(parts[0])
+
+    def search_block(span: Span) -> None:
+        vectors, cursors = queries(slice(*span)), cursors_of(excluded, span)
+        candidates.bounds(vectors)
+        heap = leaders.heap(len(vectors) * count)
+        for scores, start in candidates.tiles(vectors):
+            strike_out(scores, start, cursors, excluded.members)
+            _keep_best(scores, span[0], start, rows, columns, *heap)
+        leaders.add(*heap)
+
+    threads.map(search_block, candidates.blocks)
+    return leaders.pairs(count)
+
+
+@kernel
+def _keep_best(
+    scores: np.ndarray,
+    top: int,
+    left: int,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    ids: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """For a tile whose corner is at (top, left). `rows` and `columns` hold gains and offsets."""
+    gains, offsets = columns[0][left:], columns[1][left:]
+    for i in range(len(scores)):
+        row, gain, offset = scores[i], rows[0, top + i], rows[1, top + i]
+        for c in range(len(row)):
+            row[c] = row[c] * (gain * gains[c]) + (offset + offsets[c])
+        for first in range(0, len(row), _STRETCH):
+            stretch, bar, contenders = row[first : first + _STRETCH], values[0], np.int32(0)
+            for c in range(len(stretch)):
+                contenders = np.int32(contenders + (stretch[c] >= bar))
+            for c in range(len(stretch) if contenders else 0):
+                entry = (top + i) * columns.shape[1] + left + first + c
+                if (stretch[c], -entry) > (values[0], -ids[0]):
+                    replace_worst(ids, values, entry, stretch[c])

@@ -1,0 +1,127 @@
+"""`Model.complete`: from a question in labels to a table of the best answers."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.checks import require_memory, whole_number
+from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL, no_coords
+from tensorkg.graph.labels import is_one, locate
+from tensorkg.scoring.facts import FactIndex
+from tensorkg.scoring.ranking import best_answers, self_loops
+
+if TYPE_CHECKING:
+    from tensorkg.models.base import Model
+
+_BYTES_PER_ANSWER = 100
+
+
+class Question(NamedTuple):
+    """The open axis, the triples to finish, any candidates (sorted), and how many answers."""
+
+    axis: int
+    triples: np.ndarray
+    among: np.ndarray | None
+    k: int
+
+
+def read_question(
+    model: "Model", head: Any, relation: Any, tail: Any, candidates: Any, k: int
+) -> Question:
+    """The arguments of `complete`, checked."""
+    given = {a: x for a, x in ((HEAD, head), (TAIL, tail), (RELATION, relation)) if x is not None}
+    if len(given) != 2:
+        raise ValueError("Give exactly two of head, relation and tail.")
+    open_axis = HEAD + TAIL + RELATION - sum(given)
+    found = {axis: positions_of(model, axis, labels) for axis, labels in given.items()}
+    lengths = sorted({len(ids) for ids in found.values() if not isinstance(ids, int)})
+    if len(lengths) > 1:
+        raise ValueError(f"The lists must be equally long, not {lengths[0]} and {lengths[1]}.")
+    triples = np.zeros((3, lengths[0] if lengths else 1), np.int32)
+    for axis, ids in found.items():
+        triples[axis] = ids
+    only = None if candidates is None else np.unique(positions_of(model, open_axis, candidates))
+    labels = model.relations_ if open_axis == RELATION else model.entities_
+    k = answer_count(k, len(labels if only is None else only), triples.shape[1])
+    return Question(open_axis, triples, only, k)
+
+
+def positions_of(model: "Model", axis: int, labels: Any) -> Any:
+    """The position of one label, or an array of those of several."""
+    known, kind = (
+        (model.relations_, "relation") if axis == RELATION else (model.entities_, "entity")
+    )
+    if type(labels) in (str, int):  # many times faster than a search for a list of one
+        with suppress(KeyError, OverflowError):
+            return int(known.get_loc(labels))
+    if is_one(labels, known):
+        return int(locate(known, [labels], kind)[0])
+    return locate(known, labels, kind)
+
+
+def answer_count(k: int, choices: int, queries: int = 1) -> int:
+    """k, checked, and no more than there are choices."""
+    k = max(min(whole_number("k", k), choices), 1)
+    if (answers := k * queries) > 1_000_000:
+        require_memory(answers * _BYTES_PER_ANSWER, f"Listing {answers:,} answers", "Lower k.")
+    return k
+
+
+def complete(model: "Model", question: Question, include_known: bool, known: Any) -> pd.DataFrame:
+    axis, triples, among, k = question
+    facts = model.fact_index(known, required=not include_known)
+    types = model.entity_types() if among is None and axis != RELATION else None
+    if triples.shape[1] == 1 and among is None:
+        best, scores = _answer_one(model, question, facts, include_known, types)
+    else:
+        left_out = no_coords() if include_known else facts.coords
+        best = np.full((triples.shape[1], k), -1)
+        with model.scoring() as family:
+            scores = np.zeros(best.shape, family.engine.dtype)
+            for rows, only in _by_candidates(question, facts, types):
+                best[rows], scores[rows] = best_answers(
+                    family, axis, triples[:, rows], k, left_out, model.reflexive_, only
+                )
+    found = best >= 0
+    completed = triples.repeat(found.sum(axis=1), axis=1)
+    completed[axis] = best[found]
+    return model.table(completed, score=scores[found])
+
+
+def _answer_one(
+    model: "Model",
+    question: Question,
+    facts: FactIndex,
+    include_known: bool,
+    types: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same answers as in a batch. Setting a batch up would take longer than the product."""
+    axis, triple, _, k = question
+    labels = triple[:, 0].tolist()
+    if types is None:
+        barred = np.zeros(facts.m if axis == RELATION else facts.n, bool)
+    else:
+        barred = facts.misfits(axis, labels[RELATION], types)
+    if not include_known:
+        first, second = OTHER_AXES[axis]
+        barred[facts.answers(axis, labels[first], labels[second])] = True
+    barred[self_loops(axis, triple, model.reflexive_)[1]] = True
+    family = model.family()
+    return family.engine.top_k_of_one(
+        family.queries(axis, triple)[0], family.candidates(axis), barred, k
+    )
+
+
+def _by_candidates(
+    question: Question, facts: FactIndex, types: np.ndarray | None
+) -> list[tuple[Any, np.ndarray | None]]:
+    """The queries in groups, each with the candidates whose type suits its relations."""
+    if types is None:
+        return [(slice(None), question.among)]
+    relations, alike = question.triples[RELATION], {}  # type: ignore[var-annotated]
+    for relation in np.unique(relations):
+        misfits = facts.misfits(question.axis, relation, types)
+        alike.setdefault(misfits.tobytes(), (np.flatnonzero(~misfits), []))[1].append(relation)
+    return [(np.isin(relations, members), fitting) for fitting, members in alike.values()]

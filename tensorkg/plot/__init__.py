@@ -1,0 +1,11 @@
+"""Pictures of models and of results. They need matplotlib: pip install "tensorkg[plot]".
+
+A function that draws one panel takes `ax=` and returns the axes. The others return a figure.
+"""
+
+from tensorkg.plot.quality import calibration, convergence, rank_selection
+from tensorkg.plot.structure import activity, concepts, cores, entity_map
+
+__all__ = [
+    "activity", "calibration", "concepts", "convergence", "cores", "entity_map", "rank_selection",
+]  # fmt: skip

@@ -1,0 +1,101 @@
+"""A model's facts, sorted on demand for the questions that are asked of them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL, pair_keys
+
+Kept = TypeVar("Kept")
+
+
+class Slots(NamedTuple):
+    """The entities that each relation has at one end, sorted, and in how many facts."""
+
+    keys: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, facts: np.ndarray, axis: int) -> "Slots":
+        return cls(*np.unique(pair_keys(facts[RELATION], facts[axis]), return_counts=True))
+
+    @property
+    def relations(self) -> np.ndarray:
+        return self.keys >> 32
+
+    @property
+    def entities(self) -> np.ndarray:
+        return (self.keys & 0xFFFFFFFF).astype(np.int32)
+
+    def bounds(self, relations: Any) -> tuple[Any, Any]:
+        """Where each of these relations' entities start, and stop."""
+        first = np.asarray(relations, np.int64) << 32
+        return self.keys.searchsorted(first), self.keys.searchsorted(first + (1 << 32))
+
+    def of_relation(self, relation: int) -> "Slots":
+        span = slice(*self.bounds(relation))
+        return Slots(self.keys[span], self.counts[span])
+
+    def uses(self, relations: np.ndarray, entities: np.ndarray) -> np.ndarray:
+        keys = pair_keys(relations, entities)
+        at = np.searchsorted(self.keys, keys)
+        return np.append(self.counts, 0)[at] * (np.append(self.keys, -1)[at] == keys)
+
+
+class FactIndex:
+    """Distinct facts among n entities and m relations. What it works out, it keeps."""
+
+    def __init__(self, coords: np.ndarray, n: int, m: int) -> None:
+        self.coords, self.n, self.m = coords, n, m
+        self._kept: dict[Any, Any] = {}
+
+    def slots(self, axis: int) -> Slots:
+        return self._keep(("slots", axis), lambda: Slots.of(self.coords, axis))
+
+    def degrees(self) -> np.ndarray:
+        """How often each entity is a head or a tail."""
+        return self._keep(
+            "degrees", lambda: np.bincount(self.coords[[HEAD, TAIL]].ravel(), minlength=self.n)
+        )
+
+    def in_use(self, coords: np.ndarray) -> np.ndarray:
+        """For each label of these triples, whether some fact has it. −1 is an unknown label."""
+        entities = np.append(self.degrees() > 0, False)
+        relations = np.append(np.bincount(self.coords[RELATION], minlength=self.m) > 0, False)
+        return np.vstack([entities[coords[:RELATION]], relations[coords[RELATION]]])
+
+    def of_relation(self, relation: int) -> np.ndarray:
+        def sort() -> tuple[np.ndarray, np.ndarray]:
+            coords = self.coords.take(np.argsort(self.coords[RELATION], kind="stable"), axis=1)
+            return coords, np.searchsorted(coords[RELATION], np.arange(self.m + 1))
+
+        coords, pointers = self._keep("relations", sort)
+        return coords[:, pointers[relation] : pointers[relation + 1]]
+
+    def answers(self, axis: int, first: int, second: int) -> np.ndarray:
+        """The known answers on this axis to one query, given as its labels on `OTHER_AXES`."""
+
+        def sort() -> tuple[np.ndarray, np.ndarray]:
+            keys = pair_keys(*self.coords[list(OTHER_AXES[axis])])
+            order = np.argsort(keys)
+            return keys[order], self.coords[axis][order]
+
+        keys, answers = self._keep(("answers", axis), sort)
+        key = first << 32 | second
+        return answers[keys.searchsorted(key) : keys.searchsorted(key + 1)]
+
+    def misfits(self, axis: int, relation: int, types: np.ndarray) -> np.ndarray:
+        """Which entities have a type, and one that the relation never has at this end.
+
+        A relation that has no typed entity there rules out nobody.
+        """
+        seen = np.zeros(types.max(initial=-1) + 2, bool)  # the last place is for no type
+        seen[types[self.slots(axis).of_relation(relation).entities]] = True
+        seen[-1] = False
+        return ~seen[types] & (types >= 0) & seen.any()
+
+    def _keep(self, name: Any, make: Callable[[], Kept]) -> Kept:
+        if name not in self._kept:
+            self._kept[name] = make()
+        return self._kept[name]

@@ -1,0 +1,177 @@
+"""Whether stated facts are true: their scores and ranks and, once calibrated, probabilities."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.checks import Seed, generator, require_finite_model, share
+from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, among, group
+from tensorkg.graph.entity_info import described
+from tensorkg.graph.knowledge_graph import KnowledgeGraph
+from tensorkg.graph.labels import label_index, unknown_label
+from tensorkg.models import inputs
+from tensorkg.models.base import Model
+from tensorkg.models.questions import held_graph
+from tensorkg.scoring.calibration import Calibration, features, fit_weights
+from tensorkg.scoring.facts import FactIndex
+from tensorkg.scoring.negatives import examples
+from tensorkg.scoring.ranking import rank_each
+from tensorkg.tasks.arguments import require_model
+
+_NONSENSE_IF_GIVEN, _NONSENSE_IF_DRAWN = 0.05, 0.2
+_HINTS = 20  # each searches the whole vocabulary
+
+
+def calibrate(
+    model: Model,
+    positives: Any,
+    negatives: Any = None,
+    *,
+    true_share: float | None = None,
+    known: Any = (),
+    random_state: Seed = 0,
+) -> Model:
+    """A copy of the model for which `check` gives probabilities. `save` keeps them.
+
+    Args:
+        positives: True triples that the model was not fitted on. Any of value 0 are negatives.
+        negatives: False triples, best of the kind that will be checked. By default they are drawn,
+            by giving a positive another of its relation's heads or tails.
+        true_share: The share of true facts among those that will be checked. By default that of
+            the positives among the triples given, or 0.5 with drawn negatives.
+        known: More true triples, which are never drawn as false.
+
+    >>> import tensorkg as tk
+    >>> train, valid, _ = tk.datasets.demo().split(valid=20, test=0, random_state=0)
+    >>> calibrate(tk.SimplE(rank=12, random_state=0).fit(train), valid).calibration_
+    Calibrated on 20 true triples and drawn false ones, assuming that 50% of the triples to
+    check are true
+    """
+    facts, rng = require_model("calibrate", model).training_index(known), generator(random_state)
+    true, false = labelled_triples(model, facts, positives, negatives)
+    if true_share is None:
+        true_share = true.shape[1] / (true.shape[1] + false.shape[1]) if false.size else 0.5
+    true_share = share("true_share", true_share)
+    nonsense = _NONSENSE_IF_GIVEN if false.size else _NONSENSE_IF_DRAWN
+    coords, truth, trust = examples(true, false, model.known_facts(known), nonsense, rng)
+    with model.scoring() as family:
+        rows = features(family, facts, coords)
+        weights = fit_weights(rows, coords[RELATION], truth, trust, facts.m)
+    calibration = Calibration.assuming(weights, true_share, true.shape[1], false.shape[1])
+    return model.altered(calibration_=calibration)
+
+
+def labelled_triples(
+    model: Model, facts: FactIndex, positives: Any, negatives: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coords of the true triples and of the false ones, without any that cannot be judged."""
+    graph = held_graph(positives, "positives")
+    true, false = (
+        _usable(model, facts, graph.subset(x)) for x in (graph.values > 0, graph.values <= 0)
+    )
+    if negatives is not None:
+        given = _usable(model, facts, held_graph(negatives, "negatives"))
+        if not given.size:
+            raise ValueError("negatives has no triple whose labels the model knows.")
+        false = np.hstack([false, given])
+        false = false[:, group(false)[1]]
+    if not true.size:
+        raise ValueError("positives has no true triple whose labels the model knows.")
+    if (both := among(false, true)).any():
+        triple = tuple(model.table(false[:, both]).iloc[:1, :3].to_numpy(object)[0])
+        raise ValueError(f"{triple} is among both the positives and the negatives.")
+    # The model has learned its own facts by heart, so their scores say nothing of others'.
+    seen = among(true, facts.coords)
+    if seen.all():
+        raise ValueError(
+            "The model was fitted on all of the positives. Hold some triples out of the fit, "
+            "as split does, and calibrate on those."
+        )
+    if seen.any():
+        warnings.warn(
+            f"{seen.sum():,} of the positives are left out, since the model was fitted on them.",
+            stacklevel=3,
+        )
+    return true[:, ~seen], false
+
+
+def _usable(model: Model, facts: FactIndex, graph: KnowledgeGraph) -> np.ndarray:
+    """Its triples whose labels are all in use, whatever their values."""
+    stated = replace(graph, values=np.ones(len(graph)))
+    coords = inputs.known_facts(stated, model.entities_, model.relations_)
+    return coords.compress(facts.in_use(coords).all(axis=0), axis=1)
+
+
+def check(model: Model, rows: Any, *, known: Any = ()) -> pd.DataFrame:
+    """Judge each row, or each triple of a graph. The table has a row for each, in their order:
+
+    - `score`, and the `rank` of the tail among all entities, without other known answers;
+    - `probability`, only if the model is calibrated;
+    - `verdict`: "true" or "false" by that, and otherwise "uncalibrated". It is "unknown" where a
+      label is in none of the model's facts, and the figures are then NaN;
+    - `note`, which names such a label, or says that the model was fitted on the triple.
+
+    Args:
+        known: More true triples, which a rank leaves out.
+
+    >>> import tensorkg as tk
+    >>> model = tk.SimplE(rank=12, random_state=0).fit(tk.datasets.demo())
+    >>> rows = [("Marie Curie", "lived in", "Paris"), ("Marie Curie", "lived in", "Pariss")]
+    >>> check(model, rows)[["rank", "verdict", "note"]]
+       rank       verdict                                          note
+    0   1.0  uncalibrated
+    1   NaN       unknown  Unknown entity 'Pariss'. Did you mean 'Paris'?
+    """
+    facts = require_model("check", model).training_index(known)
+    labels, coords = inputs.stated(rows, model.entities_, model.relations_)
+    judged = facts.in_use(coords).all(axis=0)
+    triples, calibration = coords.compress(judged, axis=1), model.calibration_
+    with model.scoring() as family:
+        figures = {"score": family.score(triples)}
+        require_finite_model(figures["score"])
+        figures["rank"] = rank_each(family, TAIL, triples, model.known_facts(known))
+        verdicts: Any = "uncalibrated"
+        if calibration:
+            figures["probability"] = calibration.probabilities(family, facts, triples)
+            verdicts = np.where(figures["probability"] >= 0.5, "true", "false")
+
+    def spread(values: Any, missing: Any) -> np.ndarray:
+        column = np.full(
+            coords.shape[1], missing, object if isinstance(missing, str) else values.dtype
+        )
+        column[judged] = values
+        return column
+
+    notes = spread(np.where(among(triples, facts.coords), "A training fact.", ""), "")
+    notes[~judged] = _reasons(model, facts, [x[~judged] for x in labels], coords[:, ~judged])
+    columns = {
+        **{AXES[axis]: label_index(labels[axis]) for axis in (HEAD, RELATION, TAIL)},
+        **{name: spread(values, np.nan) for name, values in figures.items()},
+        "verdict": spread(verdicts, "unknown"),
+        "note": notes,
+    }
+    table = described(columns, model.entity_info_, {"head": coords[HEAD], "tail": coords[TAIL]})
+    return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
+
+
+def _reasons(
+    model: Model, facts: FactIndex, labels: list[np.ndarray], coords: np.ndarray
+) -> list[str]:
+    """For each triple that cannot be judged, the first label that is why."""
+    reasons: dict[Any, str] = {}
+
+    def reason(row: int, axis: int) -> str:
+        (label,) = labels[axis][row : row + 1].tolist()
+        kind, known = (
+            ("relation", model.relations_) if axis == RELATION else ("entity", model.entities_)
+        )
+        if coords[axis, row] >= 0:
+            return f"The {kind} {label!r} is in no training fact."
+        if (kind, label) not in reasons and len(reasons) < _HINTS:
+            reasons[kind, label] = str(unknown_label(known, label, kind))
+        return reasons.get((kind, label), f"Unknown {kind} {label!r}.")
+
+    return [reason(*place) for place in enumerate(facts.in_use(coords).argmin(axis=0))]

@@ -1,0 +1,81 @@
+"""Which facts a graph lacks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.checks import flag, one_of
+from tensorkg.graph.coords import HEAD, RELATION, TAIL
+from tensorkg.models.base import Model
+from tensorkg.models.completion import answer_count
+from tensorkg.models.progress import progress_bar
+from tensorkg.scoring.discovery import Promise, Region, best_triples
+from tensorkg.tasks.arguments import chosen, require_model
+
+
+def discover(
+    model: Model,
+    relations: Any = None,
+    heads: Any = None,
+    tails: Any = None,
+    k: int = 100,
+    *,
+    exhaustive: bool = False,
+    by: str = "promise",
+    known: Any = (),
+) -> pd.DataFrame:
+    """The k best new facts, as the columns head, relation, tail, score and promise.
+
+    A calibrated model adds `probability`. The search holds no more than a tile of scores.
+
+    Args:
+        relations: Search only these. By default all.
+        heads, tails: The entities to try. By default those that each relation has at that end.
+        exhaustive: Try all entities instead. Types still rule out those that a relation never has.
+        by: "promise", which weighs a score against those of its rivals and against how many
+            answers its queries are likely to lack, or the plain "score". After `ALS`, or
+            `WeightedALS(unobserved=0)`, the score compares across queries and is the promise.
+        known: More facts to leave out: graphs, or rows of triples.
+
+    >>> import tensorkg as tk
+    >>> model = tk.SimplE(rank=12, random_state=0).fit(tk.datasets.demo())
+    >>> discover(model, "lived in", heads="Marie Curie", k=1)["tail"].item()
+    'Paris'
+    """
+    facts, solver = require_model("discover", model).training_index(known), model.solver_
+    everyone, types = np.arange(facts.n, dtype=np.int32), model.entity_types()
+    given = chosen(model, HEAD, heads), chosen(model, TAIL, tails)
+    searched = np.flatnonzero(np.bincount(facts.coords[RELATION]))
+    if relations is not None:
+        searched = np.intersect1d(searched, chosen(model, RELATION, relations))  # type: ignore[arg-type]
+    exhaustive, by = flag("exhaustive", exhaustive), one_of("by", by, ("promise", "score"))
+
+    def candidates(end: int, relation: int) -> np.ndarray:
+        if given[end] is None and not exhaustive:
+            return facts.slots(end).of_relation(relation).entities
+        entities: Any = everyone if given[end] is None else given[end]
+        return (
+            entities if types is None else entities[~facts.misfits(end, relation, types)[entities]]
+        )
+
+    def regions() -> Iterator[Region]:
+        for relation in progress_bar(searched, "Discovering", "relation", model.verbose):
+            yield Region(relation, candidates(HEAD, relation), candidates(TAIL, relation))
+
+    k = answer_count(k, facts.n**2 * len(searched))
+    with model.scoring() as family:
+        promise = None
+        if by == "promise" and not (solver.closed_world or solver.stated_only):
+            promise = Promise(family, facts, None if solver.squares_errors else model.value_scale_)
+        left_out = model.fact_index(known)
+        coords, values = best_triples(family, regions(), k, left_out, model.reflexive_, promise)
+        columns = {"score": family.score(coords)}
+        if by == "promise":
+            columns["promise"] = values if promise else columns["score"]
+        if model.calibration_:
+            columns["probability"] = model.calibration_.probabilities(family, facts, coords)
+    # The search rounds its scores differently.
+    order = np.argsort(-columns[by], kind="stable")
+    return model.table(coords[:, order], **{name: x[order] for name, x in columns.items()})

@@ -1,0 +1,105 @@
+"""Which entities or relations are alike, and which entities may be duplicates."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.checks import one_of, require_finite_model
+from tensorkg.engines.base import Pairs
+from tensorkg.graph.coords import HEAD, RELATION
+from tensorkg.graph.entity_info import described
+from tensorkg.models.base import Model
+from tensorkg.models.completion import answer_count, positions_of
+from tensorkg.scoring.duplicates import likely_duplicates
+from tensorkg.scoring.families import Family
+from tensorkg.scoring.links import Ends
+from tensorkg.scoring.queries import grouped
+from tensorkg.tasks.arguments import chosen, require_model
+
+
+def similar(
+    model: Model,
+    entity: Any = None,
+    k: int = 10,
+    *,
+    relation: Any = None,
+    by: str | None = None,
+    candidates: Any = None,
+    known: Any = (),
+) -> pd.DataFrame:
+    """The k nearest to an entity or a relation or, given neither, the k likeliest duplicates.
+
+    The columns are `entity` or `relation`, `other` and `similarity`. Entities of different types
+    are not compared.
+
+    Args:
+        entity, relation: A label, or a list of them.
+        by: "cosine" of the vectors, or "duplicate", a figure from 0 to 1 that also finds the halves
+            of an entity that share no link. It adds the column `shared_links`.
+        candidates: The only labels to consider as the nearest, whatever their type.
+        known: For duplicates, the facts of a model that was saved without them.
+
+    >>> import tensorkg as tk
+    >>> model = tk.SimplE(rank=12, random_state=0).fit(tk.datasets.demo())
+    >>> similar(model, "Marie Curie", k=3).columns.tolist()
+    ['entity', 'other', 'similarity']
+    """
+    require_model("similar", model)
+    if entity is not None and relation is not None:
+        raise ValueError("Give an entity or a relation, not both.")
+    axis, given = (HEAD, entity) if relation is None else (RELATION, relation)
+    usual = "duplicate" if given is None else "cosine"
+    by = usual if by is None else one_of("by", by, ("cosine", "duplicate"))
+    if by == "cosine" and given is None:
+        raise ValueError("For the nearest by cosine, give an entity or a relation.")
+    if by == "duplicate" and (relation is not None or candidates is not None):
+        raise ValueError("Duplicates are sought among all the entities: no relation or candidates.")
+
+    labels = model.relations_ if axis == RELATION else model.entities_
+    types, info = (None, None) if axis == RELATION else (model.entity_types(), model.entity_info_)
+    asked = None if given is None else np.atleast_1d(positions_of(model, axis, given))
+    k = answer_count(k, *([len(labels) ** 2] if asked is None else [len(labels), len(asked)]))
+    with model.scoring() as family:
+        if asked is None or by == "duplicate":
+            facts = model.training_index(known).coords
+            found, shared = likely_duplicates(family, facts, types, asked, k)
+            figures = {"similarity": found.values, "shared_links": shared}
+        else:
+            found = _nearest(family, axis, asked, chosen(model, axis, candidates), types, k)
+            figures = {"similarity": found.values}
+    places = {"relation" if axis == RELATION else "entity": found.rows, "other": found.columns}
+    return described({name: labels[x] for name, x in places.items()} | figures, info, places)
+
+
+def _nearest(
+    family: Family,
+    axis: int,
+    asked: np.ndarray,
+    among: np.ndarray | None,
+    types: np.ndarray | None,
+    k: int,
+) -> Pairs:
+    """By cosine. A vector of zeros has no direction, and so is near to nothing."""
+    engine = family.engine
+    parts = family.candidates(RELATION) if axis == RELATION else Ends(family).parts
+    vectors = np.hstack([*map(engine.to_numpy, parts)])
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    require_finite_model(lengths)
+    vectors /= np.where(lengths > 0, lengths, 1)[:, None]
+    kinds = np.full(len(vectors), -1) if types is None or among is not None else types
+    eligible = np.flatnonzero(lengths) if among is None else among[lengths[among] > 0]
+    best, cosines = np.full((len(asked), k), -1), np.zeros((len(asked), k), vectors.dtype)
+    for kind in np.unique(kinds[asked]):
+        rows = np.flatnonzero((kinds[asked] == kind) & (lengths[asked] > 0))
+        others = eligible if kind < 0 else eligible[np.isin(kinds[eligible], (kind, -1))]
+        if len(rows) and len(others):
+            own, itself = engine.array(vectors[asked[rows]]), np.isin(asked[rows], others)
+            excluded = grouped(
+                np.flatnonzero(itself), others.searchsorted(asked[rows][itself]), len(rows)
+            )
+            pool = engine.array(vectors if len(others) == len(vectors) else vectors[others])
+            places, cosines[rows] = engine.top_k(own.__getitem__, [pool], excluded, k)
+            best[rows] = np.append(others, -1)[places]
+    found = best >= 0
+    return Pairs(asked.repeat(found.sum(axis=1)), best[found], cosines[found].clip(-1, 1))
