@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import tensorkg as tk
+from tensorkg.scoring.evidence import features
 from tensorkg.scoring.negatives import examples
 
 
@@ -217,3 +218,27 @@ def test_a_star_has_not_enough_evidence():
 def test_a_fit_of_values_cannot_find_false_links(towns):
     with pytest.raises(ValueError, match="predicts values"):
         tk.find_errors(tk.CP(2, tk.WeightedALS(unobserved=0)).fit(towns))
+
+
+@given(st.integers(0, 50))
+def test_the_features_are_those_that_saved_calibrations_rely_on(seed):
+    x = np.random.default_rng(seed).random((7, 7, 2)) < 0.25
+    model = tk.CP(2, tk.ALS(max_iter=1), random_state=0).fit(tk.KnowledgeGraph.from_tensor(x))
+    coords = np.indices(x.shape, np.int32).reshape(3, -1)
+    with model.scoring() as family:
+        found, scores = features(family, model.fact_index(), coords), family.score(coords)
+    degrees, near = x.sum(axis=(1, 2)) + x.sum(axis=(0, 2)), x.any(axis=2) | x.any(axis=2).T
+    has = 1.0 * np.hstack([x.reshape(7, -1), x.swapaxes(0, 1).reshape(7, -1)])
+    for (h, t, r), s, row in zip(coords.T, scores, found):
+        counts = np.array([x[h, :, r].sum(), x[:, t, r].sum()])
+        rules = [
+            (wanted @ has / (has.sum(axis=0) + 5) * has[entity]).max()
+            for entity, wanted in ((h, x[:, t, r]), (t, x[h, :, r]))
+        ]
+        expected = [
+            1, s, np.sign(s) * abs(s) ** 0.5, *np.log(counts + 0.5), *(counts == 0),
+            *np.log(1 + degrees[[h, t]]), near[h, t],
+            np.log(0.1 + (near[h] & near[t]) @ (1 / np.log(2 + degrees))),
+            *np.sqrt(rules), max(rules),
+        ]  # fmt: skip
+        np.testing.assert_allclose(row, expected, rtol=1e-6)

@@ -95,8 +95,8 @@ def test_a_model_with_number_labels_answers_text(run):
         ("fit facts.csv -o m.tkg --rank 100000000", "GB of memory"),
         ("split facts.csv -o parts --test 0.9", "can be held out"),
         ("evaluate facts.csv facts.csv", "not a tensorkg model"),
-        ("complete m.tkg --head Pari --tail Paris --include-known", "Did you mean 'Paris'"),
-        ("complete m.tkg --head Paris --tail Paris", "as --known."),
+        ("complete m.tkg --head Pari --tail Berlin --include-known", "Did you mean 'Paris'"),
+        ("complete m.tkg --head Paris --tail Berlin", "as --known."),
     ],
 )
 def test_an_error_is_one_line_and_changes_no_file(run, line, message):

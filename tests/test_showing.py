@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -101,7 +102,7 @@ LABELS = ["=1+1", "a b", 'say "hi"', "tab\there", "line\nbreak", "NA", "007", "-
 
 @pytest.fixture(scope="module", params=["float32", "float64"])
 def small(request):
-    rows = [(a, "r", b) for a, b in zip(LABELS, LABELS[1:])]
+    rows = [(a, "r", b) for a, b in pairwise(LABELS)]
     return tk.SimplE(2, dtype=request.param, random_state=0).fit(rows)
 
 

@@ -314,6 +314,9 @@ class Engine(Protocol):
 
     def empty(self, shape: tuple[int, ...]) -> Array: ...
 
+    def map(self, job: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Run small jobs, side by side if that helps. They may call the engine themselves."""
+
     def map_rows(
         self, step: Callable[..., Sequence[Any]], arrays: Sequence[Array], out: Array = None
     ) -> list[Any]:
@@ -385,11 +388,22 @@ class Engine(Protocol):
     ) -> Pairs:
         """The k best of all the weighed scores of queries (rows) and candidates (columns).
 
-        Those below `floor` are left out. Gains are positive.
+        Those below `floor` are left out. Gains are positive, and all numbers finite.
         """
 
     def duplicates(self, profiles: Profiles, asked: np.ndarray | None, k: int) -> Pairs:
         """The k most alike to each entity that is asked about, in turn, or the k best of all pairs.
 
         `scoring.duplicates` defines the likeness. Pairs without any are left out.
+        """
+
+    def shared_weights(self, groups: Groups, weights: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """For each pair (a column) of sorted groups, the total weight of the members of both."""
+
+    def best_confidences(
+        self, links: Groups, holders: Groups, doubt: float, entities: np.ndarray, wanted: np.ndarray
+    ) -> np.ndarray:
+        """For each entity and wanted link, the most that any of the entity's links gives of
+
+        (the holders of both links) / (the holders of that link + doubt)
         """

@@ -21,7 +21,8 @@ from tensorkg.graph.entity_info import FIELDS, EntityInfo
 from tensorkg.graph.labels import vocabulary
 from tensorkg.graph.rules import KINDS
 from tensorkg.models.training import history_frame
-from tensorkg.scoring.calibration import FEATURES, Calibration
+from tensorkg.scoring.calibration import Calibration
+from tensorkg.scoring.evidence import FEATURES
 from tensorkg.solvers.profile import Profile
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """From scores to probabilities: a logistic regression, with a correction for each relation.
 
 A score alone does not say enough. A low one is normal for an entity with few links, and each
-relation has a scale of its own. So the regression also sees how much is known of the triple.
+relation has a scale of its own. So the regression also sees what the facts say of the triple.
 """
 
 from dataclasses import dataclass
@@ -9,37 +9,15 @@ from typing import Self
 
 import numpy as np
 
-from tensorkg.checks import require_finite_model
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, linked
+from tensorkg.graph.coords import RELATION
+from tensorkg.scoring.evidence import FEATURES, features
 from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.families import Family
 
-FEATURES = (
-    "constant", "score", "root_score", "head_count", "tail_count", "new_head", "new_tail",
-    "head_degree", "tail_degree", "linked",
-)  # fmt: skip
 # The priors' standard deviations, for standardized features: of the weights that all relations
-# share, and of each relation's corrections.
-_SHARED = np.array([10, 3, 3, 1, 1, 1, 1, 1, 1, 1])
-_OWN = np.array([1, 1, 0.3, 0.3, 0.3, 0.3, 0.3, 0.3, 0.3, 0.3])
-
-
-def features(family: Family, facts: FactIndex, coords: np.ndarray) -> np.ndarray:
-    """A row per triple and a column per name in `FEATURES`. docs/model-file.md defines them."""
-    scores = family.score(coords).astype(np.float64)
-    require_finite_model(scores)
-    counts = [facts.slots(end).uses(coords[RELATION], coords[end]) for end in (HEAD, TAIL)]
-    return np.column_stack(
-        [
-            np.ones(len(scores)),
-            scores,
-            np.sign(scores) * np.sqrt(abs(scores)),
-            *(np.log(count + 0.5) for count in counts),
-            *(count == 0 for count in counts),
-            *(np.log1p(facts.degrees()[coords[end]]) for end in (HEAD, TAIL)),
-            linked(coords, facts.coords),
-        ]
-    )
+# share, and of each relation's corrections. The constant and the score come first.
+_SHARED = np.array([10, 3, 3] + [1] * (len(FEATURES) - 3))
+_OWN = np.array([1, 0.7, 0.7] + [0.5] * (len(FEATURES) - 3))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

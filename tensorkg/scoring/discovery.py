@@ -10,16 +10,17 @@ score s becomes a weight w, and each query shares out its missing answers by wei
 the share of the relation's facts whose query has more than one.
 """
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Weighing
+from tensorkg.engines.base import Weighing
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, no_coords
-from tensorkg.scoring.facts import FactIndex
+from tensorkg.scoring.facts import FactIndex, places_in
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.queries import grouped
 from tensorkg.scoring.sampling import sampler
@@ -30,6 +31,7 @@ _RIVALS = 256  # that a query's sum of weights is estimated from
 _BLOCK_QUERIES = 2048
 _LEAST_WEIGHT = 0.05  # of a typical fact's, per answer, so that a query that fits badly gains none
 _LARGEST_EXPONENT = 60
+_SMALL_REGION = 2**23
 
 
 class Region(NamedTuple):
@@ -38,6 +40,10 @@ class Region(NamedTuple):
     relation: int
     heads: np.ndarray
     tails: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.heads) * len(self.tails)
 
 
 @dataclass(frozen=True)
@@ -69,8 +75,7 @@ class Promise:
         # Good and Turing: the entities never seen here lack as many facts as were seen just once.
         unseen = min((np.sum(counts == 1) + 1) / (self.facts.n - len(members) + 1), 1)
         usual = _MISSING_POWER * np.log(unseen) - np.log(np.median(sums / counts)) / 2
-        at = np.searchsorted(members, entities).clip(max=len(members) - 1)
-        logs = np.where(members[at] == entities, logs[at], usual)
+        logs = np.append(logs, usual)[places_in(members, entities)]
         if self.logit is None:
             return Weighing(np.exp(logs / _POWER) / self._unit**0.5, np.zeros(len(logs)))
         return Weighing(np.full(len(logs), self.logit**-0.5), logs - self.typical / self.logit / 2)
@@ -117,43 +122,53 @@ class Promise:
 
 def best_triples(
     family: Family,
-    regions: Iterable[Region],
+    regions: Sequence[Region],
     k: int,
     left_out: FactIndex,
     reflexive: np.ndarray,
     promise: Promise | None,
+    done: Callable[[], Any],
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coords of the k best triples, by promise or else by score, and that figure.
 
-    Ties are in the order of the regions, then of the heads, and then of the tails.
+    Ties are in the order of the relations, then of the heads, and then of the tails. `done` is
+    called after each region.
     """
-    engine, best, values = family.engine, no_coords(), np.empty(0, family.engine.dtype)
-    everyone: list[Array] = []
-    for relation, heads, tails in regions:
-        if not (len(heads) and len(tails)):
-            continue
-        parts = family.candidates(TAIL)
-        if len(tails) < len(parts[0]):
-            parts = [part[tails] for part in parts]
-        else:  # joined once, for all the relations
-            parts = everyone = everyone or [engine.backend.concatenate(parts, 1)]
+    engine, lock = family.engine, threading.Lock()
+    best, values = no_coords(), np.empty(0, engine.dtype)
+    parts = family.candidates(TAIL)
+    if any(len(region.tails) == left_out.n for region in regions):
+        parts = [engine.backend.concatenate(parts, 1)]  # once, and not for each relation
+
+    def search(region: Region) -> None:
+        nonlocal best, values
+        (relation, heads, tails), leading = region, values
         barred = left_out.of_relation(relation)[:RELATION]
         barred = barred if reflexive[relation] else np.hstack([barred, [heads, heads]])
         barred = barred[:, np.isin(barred[HEAD], heads) & np.isin(barred[TAIL], tails)]
         asking = _asking(heads, relation)
         found = engine.top_pairs(
-            lambda block, asking=asking: family.queries(TAIL, asking[:, block]),  # type: ignore[misc]
-            parts,
+            lambda block: family.queries(TAIL, asking[:, block]),
+            parts if len(tails) == left_out.n else [part[tails] for part in parts],
             (_weighing(promise, HEAD, relation, heads), _weighing(promise, TAIL, relation, tails)),
             grouped(heads.searchsorted(barred[HEAD]), tails.searchsorted(barred[TAIL]), len(heads)),
             k,
-            floor=values[-1] if len(values) == k else -np.inf,
+            floor=leading[-1] if len(leading) == k else -np.inf,
         )
         triples = asking[:, found.rows]
         triples[TAIL] = tails[found.columns]
-        best, values = np.hstack([best, triples]), np.append(values, found.values)
-        kept = np.argsort(-values, kind="stable")[:k]
-        best, values = best[:, kept], values[kept]
+        with lock:
+            if triples.size:
+                triples, joined = np.hstack([best, triples]), np.append(values, found.values)
+                kept = np.lexsort((*triples[[TAIL, HEAD, RELATION]], -joined))[:k]
+                best, values = triples[:, kept], joined[kept]
+            done()
+
+    # A small region cannot keep the engine busy, so those are searched side by side.
+    engine.map(search, [region for region in regions if 0 < region.size < _SMALL_REGION])
+    for region in regions:
+        if region.size >= _SMALL_REGION:
+            search(region)
     return best, promise.value(values) if promise else values
 
 

@@ -21,9 +21,9 @@ from scipy.sparse import csr_array
 
 from tensorkg.checks import require_finite_model
 from tensorkg.engines.base import Groups, Pairs, Profiles
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, group
+from tensorkg.graph.coords import HEAD, TAIL, group
 from tensorkg.scoring.families import Family
-from tensorkg.scoring.links import Ends
+from tensorkg.scoring.links import Ends, link_keys
 
 _BLOCK_NUMBERS = 2**21
 
@@ -35,12 +35,10 @@ def likely_duplicates(
 
     It also gives how many links each pair shares.
     """
-    ends, count = Ends(family), facts.shape[1]
+    ends = Ends(family)
     vectors = ends.vectors()
     require_finite_model(vectors)
-    # A link is an end of a relation, and the entity at the other end.
-    sides = np.repeat([HEAD, TAIL], count)
-    links, _ = group([sides, np.tile(facts[RELATION], 2), facts[[TAIL, HEAD]].ravel()])
+    links, _ = group([np.concatenate([link_keys(end, facts) for end in (HEAD, TAIL)])])
     scores, owners = np.tile(family.score(facts), 2), facts[[HEAD, TAIL]].ravel()
     by_entity = csr_array((scores, (owners, links)), (len(vectors), links.max(initial=0) + 1))
     by_link = by_entity.tocsc()

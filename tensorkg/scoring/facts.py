@@ -38,9 +38,14 @@ class Slots(NamedTuple):
         return Slots(self.keys[span], self.counts[span])
 
     def uses(self, relations: np.ndarray, entities: np.ndarray) -> np.ndarray:
-        keys = pair_keys(relations, entities)
-        at = np.searchsorted(self.keys, keys)
-        return np.append(self.counts, 0)[at] * (np.append(self.keys, -1)[at] == keys)
+        at = places_in(self.keys, pair_keys(relations, entities))
+        return self.counts[at] * (at >= 0) if len(self.keys) else 0 * at
+
+
+def places_in(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted key stands among the sorted keys, or −1."""
+    at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    return np.where(keys[at] == wanted, at, -1) if len(keys) else at
 
 
 class FactIndex:
@@ -51,11 +56,11 @@ class FactIndex:
         self._kept: dict[Any, Any] = {}
 
     def slots(self, axis: int) -> Slots:
-        return self._keep(("slots", axis), lambda: Slots.of(self.coords, axis))
+        return self.keep(("slots", axis), lambda: Slots.of(self.coords, axis))
 
     def degrees(self) -> np.ndarray:
         """How often each entity is a head or a tail."""
-        return self._keep(
+        return self.keep(
             "degrees", lambda: np.bincount(self.coords[[HEAD, TAIL]].ravel(), minlength=self.n)
         )
 
@@ -70,7 +75,7 @@ class FactIndex:
             coords = self.coords.take(np.argsort(self.coords[RELATION], kind="stable"), axis=1)
             return coords, np.searchsorted(coords[RELATION], np.arange(self.m + 1))
 
-        coords, pointers = self._keep("relations", sort)
+        coords, pointers = self.keep("relations", sort)
         return coords[:, pointers[relation] : pointers[relation + 1]]
 
     def answers(self, axis: int, first: int, second: int) -> np.ndarray:
@@ -81,7 +86,7 @@ class FactIndex:
             order = np.argsort(keys)
             return keys[order], self.coords[axis][order]
 
-        keys, answers = self._keep(("answers", axis), sort)
+        keys, answers = self.keep(("answers", axis), sort)
         key = first << 32 | second
         return answers[keys.searchsorted(key) : keys.searchsorted(key + 1)]
 
@@ -95,7 +100,7 @@ class FactIndex:
         seen[-1] = False
         return ~seen[types] & (types >= 0) & seen.any()
 
-    def _keep(self, name: Any, make: Callable[[], Kept]) -> Kept:
+    def keep(self, name: Any, make: Callable[[], Kept]) -> Kept:
         if name not in self._kept:
             self._kept[name] = make()
         return self._kept[name]

@@ -6,8 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from tensorkg.engines.base import Array
-from tensorkg.graph.coords import HEAD, TAIL
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, pair_keys
 from tensorkg.scoring.families import Family
+
+
+def link_keys(end: int, coords: np.ndarray) -> np.ndarray:
+    """Each triple as a link of the entity at this end: a relation, an end and another entity."""
+    return pair_keys(2 * coords[RELATION].astype(np.int64) + end, coords[HEAD + TAIL - end])
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from tensorkg.graph.labels import label_index, unknown_label
 from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.questions import held_graph
-from tensorkg.scoring.calibration import Calibration, features, fit_weights
+from tensorkg.scoring.calibration import Calibration, fit_weights
+from tensorkg.scoring.evidence import features
 from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.negatives import examples
 from tensorkg.scoring.ranking import rank_each

@@ -1,12 +1,11 @@
 """Which facts a graph lacks."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import flag, one_of
+from tensorkg.checks import flag, one_of, require_finite_model
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
 from tensorkg.models.base import Model
 from tensorkg.models.completion import answer_count
@@ -52,26 +51,31 @@ def discover(
         searched = np.intersect1d(searched, chosen(model, RELATION, relations))  # type: ignore[arg-type]
     exhaustive, by = flag("exhaustive", exhaustive), one_of("by", by, ("promise", "score"))
 
+    alike: dict[bytes, np.ndarray] = {}  # so that many relations do not each hold all the entities
+
     def candidates(end: int, relation: int) -> np.ndarray:
         if given[end] is None and not exhaustive:
             return facts.slots(end).of_relation(relation).entities
         entities: Any = everyone if given[end] is None else given[end]
-        return (
-            entities if types is None else entities[~facts.misfits(end, relation, types)[entities]]
-        )
+        if types is None:
+            return entities
+        entities = entities[~facts.misfits(end, relation, types)[entities]]
+        return alike.setdefault(entities.tobytes(), entities)
 
-    def regions() -> Iterator[Region]:
-        for relation in progress_bar(searched, "Discovering", "relation", model.verbose):
-            yield Region(relation, candidates(HEAD, relation), candidates(TAIL, relation))
-
+    regions = [Region(r, candidates(HEAD, r), candidates(TAIL, r)) for r in searched.tolist()]
     k = answer_count(k, facts.n**2 * len(searched))
-    with model.scoring() as family:
+    bar = progress_bar(regions, "Discovering", "relation", model.verbose)
+    with bar, model.scoring() as family:
+        require_finite_model(*model.factors_)
         promise = None
         if by == "promise" and not (solver.closed_world or solver.stated_only):
             promise = Promise(family, facts, None if solver.squares_errors else model.value_scale_)
         left_out = model.fact_index(known)
-        coords, values = best_triples(family, regions(), k, left_out, model.reflexive_, promise)
+        coords, values = best_triples(
+            family, regions, k, left_out, model.reflexive_, promise, bar.update
+        )
         columns = {"score": family.score(coords)}
+        require_finite_model(columns["score"])
         if by == "promise":
             columns["promise"] = values if promise else columns["score"]
         if model.calibration_:

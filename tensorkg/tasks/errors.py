@@ -13,7 +13,8 @@ from tensorkg.graph.rules import Ties
 from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.progress import progress_bar
-from tensorkg.scoring.calibration import features, fit_weights, probabilities
+from tensorkg.scoring.calibration import fit_weights, probabilities
+from tensorkg.scoring.evidence import features
 from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.negatives import MOST_EXAMPLES, examples

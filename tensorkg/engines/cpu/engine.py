@@ -20,7 +20,7 @@ from tensorkg.engines.base import (
     StepSize,
     Weighing,
 )
-from tensorkg.engines.cpu import ranking, scores
+from tensorkg.engines.cpu import neighbours, ranking, scores
 from tensorkg.engines.cpu.blas import serial_blas
 from tensorkg.engines.cpu.duplicates import duplicates
 from tensorkg.engines.cpu.layout import Span, empty, even_blocks, uniform_blocks
@@ -31,6 +31,7 @@ from tensorkg.engines.cpu.tensor import CpuTensor
 from tensorkg.engines.cpu.threads import Threads, Totals
 from tensorkg.graph.coords import HEAD, RELATION, pack
 
+_LOOKUP_WORK = 1000  # of going through two entities' links, in gathered numbers
 _STEP_BYTES = 800_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
 
 
@@ -66,6 +67,9 @@ class CpuEngine:
 
     def empty(self, shape: tuple[int, ...]) -> np.ndarray:
         return empty(shape, self.dtype)
+
+    def map(self, job: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self._threads.map(job, items)
 
     def map_rows(
         self,
@@ -167,3 +171,23 @@ class CpuEngine:
 
     def duplicates(self, profiles: Profiles, asked: np.ndarray | None, k: int) -> Pairs:
         return duplicates(profiles, asked, k, self._threads)
+
+    def shared_weights(self, groups: Groups, weights: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        pairs, out = np.array(pairs, np.int32, order="C"), np.empty(pairs.shape[1])
+        self._threads.map(
+            lambda span: neighbours.shared_weights(groups, weights, pairs, *span, out),
+            uniform_blocks(len(out), _LOOKUP_WORK),
+        )
+        return out
+
+    def best_confidences(
+        self, links: Groups, holders: Groups, doubt: float, entities: np.ndarray, wanted: np.ndarray
+    ) -> np.ndarray:
+        order, out = np.argsort(wanted), np.empty(len(wanted))
+        self._threads.map(
+            lambda span: neighbours.best_confidences(
+                links, holders, doubt, entities, wanted, order[slice(*span)], out
+            ),
+            uniform_blocks(len(out), _LOOKUP_WORK),
+        )
+        return out

@@ -54,7 +54,6 @@ def top_pairs(
 
     def search_block(span: Span) -> None:
         vectors, cursors = queries(slice(*span)), cursors_of(excluded, span)
-        candidates.bounds(vectors)
         heap = leaders.heap(len(vectors) * count)
         for scores, start in candidates.tiles(vectors):
             strike_out(scores, start, cursors, excluded.members)

@@ -6,6 +6,7 @@ scores within the rounding error tie, and top-k uses the product only to find it
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -30,9 +31,12 @@ class Candidates:
         self.parts = (np.hstack(parts),) if joined else tuple(parts)
         self.width = sum(part.shape[1] for part in parts)
         self.eps = float(np.finfo(parts[0].dtype).eps)
-        self._longest = math.sqrt(sum(map(_largest_square, self.parts)))
         size = min(max(count // 8, 2 * _FEW_QUERIES), 512, _BLOCK_NUMBERS // self.width + 1)
         self.blocks = even_blocks(0, count, size)
+
+    @cached_property
+    def _longest(self) -> float:
+        return math.sqrt(sum(map(_largest_square, self.parts)))
 
     def bounds(self, vectors: np.ndarray) -> np.ndarray:
         """How large each query's scores can be. It is an error if they may not be finite."""

@@ -48,7 +48,7 @@ class Threads:
             stack.enter_context(serial_blas())
             stack.enter_context(np.errstate(all="ignore"))  # results are checked, not steps
             self._pool = stack.enter_context(
-                ThreadPoolExecutor(self.count, "tensorkg", initializer=_prepare_worker)
+                ThreadPoolExecutor(max(self.count - 1, 1), "tensorkg", initializer=_prepare_worker)
             )
             self._stack = stack.pop_all()
         return self
@@ -57,7 +57,7 @@ class Threads:
         self._stack.close()
 
     def map(self, job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """The results in order. The calling thread works too."""
+        """The results in order. The calling thread works too, so a job may itself call this."""
         results: list[Any] = [None] * len(items)
         waiting = iter(range(len(items)))
 

@@ -1,0 +1,88 @@
+"""What a calibration sees of a triple: its score, and what the facts themselves say of it.
+
+Saved calibrations depend on these features as they are. docs/model-file.md defines them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorkg.checks import require_finite_model
+from tensorkg.engines.base import Engine, Groups
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, distinct, pair_keys
+from tensorkg.scoring.facts import FactIndex, places_in
+from tensorkg.scoring.families import Family
+from tensorkg.scoring.links import link_keys
+from tensorkg.scoring.queries import grouped
+
+FEATURES = (
+    "constant", "score", "root_score", "head_count", "tail_count", "new_head", "new_tail",
+    "head_degree", "tail_degree", "linked", "neighbours", "head_rule", "tail_rule", "best_rule",
+)  # fmt: skip
+_MOST_LINKS = 256  # of an entity, since a hub would cost the square of its degree
+_DOUBT = 5.0  # counter-examples that every rule is taken to have
+
+
+class _Tables(NamedTuple):
+    """Each entity's neighbours, as keys and as groups, its commonest links, and their holders."""
+
+    pairs: np.ndarray
+    neighbours: Groups
+    keys: np.ndarray
+    links: Groups
+    holders: Groups
+
+
+def features(family: Family, facts: FactIndex, coords: np.ndarray) -> np.ndarray:
+    """A row per triple, and a column per name in `FEATURES`."""
+    scores = family.score(coords).astype(np.float64)
+    require_finite_model(scores)
+    tables, degrees = facts.keep("evidence", lambda: _tables(facts)), facts.degrees()
+    counts = [facts.slots(end).uses(coords[RELATION], coords[end]) for end in (HEAD, TAIL)]
+    shared = family.engine.shared_weights(
+        tables.neighbours, 1 / np.log(2 + degrees), coords[:RELATION]
+    )
+    rules = [_best_rule(family.engine, tables, end, coords) for end in (HEAD, TAIL)]
+    return np.column_stack(
+        [
+            np.ones(len(scores)),
+            scores,
+            np.sign(scores) * np.sqrt(abs(scores)),
+            *(np.log(count + 0.5) for count in counts),
+            *(count == 0 for count in counts),
+            *np.log1p(degrees[coords[:RELATION]]),
+            places_in(tables.pairs, pair_keys(*coords[:RELATION])) >= 0,
+            np.log(shared + 0.1),
+            *np.sqrt(rules),
+            np.maximum(*rules),
+        ]
+    )
+
+
+def _best_rule(engine: Engine, tables: _Tables, end: int, coords: np.ndarray) -> np.ndarray:
+    """The highest confidence of "whoever has that link has this one", over the entity's links."""
+    wanted, best = places_in(tables.keys, link_keys(end, coords)), np.zeros(coords.shape[1])
+    held = wanted >= 0
+    best[held] = engine.best_confidences(
+        tables.links, tables.holders, _DOUBT, coords[end][held], wanted[held]
+    )
+    return best
+
+
+def _tables(facts: FactIndex) -> _Tables:
+    owners, others = facts.coords[[HEAD, TAIL]].ravel(), facts.coords[[TAIL, HEAD]].ravel()
+    keys = np.concatenate([link_keys(end, facts.coords) for end in (HEAD, TAIL)])
+    keys, links, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    # With the links numbered from the commonest, an entity's first are those to keep.
+    commonest = np.argsort(-sizes, kind="stable")
+    pointers, ranks = grouped(owners, np.argsort(commonest)[links], facts.n)
+    holders = np.repeat(np.arange(facts.n), np.diff(pointers))
+    kept = np.arange(len(ranks)) - pointers[holders] < _MOST_LINKS
+    holders, links = holders[kept], commonest[ranks[kept]]
+    return _Tables(
+        distinct(pair_keys(owners, others)),
+        grouped(owners, others, facts.n),
+        keys,
+        grouped(holders, links, facts.n),
+        grouped(links, holders, len(keys)),
+    )
