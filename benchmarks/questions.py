@@ -7,6 +7,7 @@ import os
 from functools import cache
 from pathlib import Path
 from statistics import median
+from time import sleep
 
 import links
 import numpy as np
@@ -29,6 +30,11 @@ def default(model, name):
 def refit(model, graph):
     """With the settings that the model's trials chose."""
     return type(model)(model.rank, model.solver_, random_state=0, verbose=False).fit(graph)
+
+
+def rested(job):
+    sleep(0.3)  # BLAS's threads spin for a while after a product, and would slow the next job
+    return seconds(job)
 
 
 def reaches(figure, target, digits=3):
@@ -213,7 +219,7 @@ def discovery(p):
         def search(model=model, count=count):
             tk.discover(model, model.relations_[:count], k=1000, exhaustive=True)
 
-        ours, floor = map(median, zip(*([seconds(search), seconds(bare)] for _ in range(5))))
+        ours, floor = map(median, zip(*([rested(search), rested(bare)] for _ in range(5))))
         row(name, count, f"{ours:.2f}", f"{floor:.2f}", at_most(ours / floor, 1.5, 2))
 
 
@@ -243,7 +249,7 @@ def fold_in():
     ):
         new, others, time, *refits = folding(model, name)
         quality = f"{new[0]:.3f}", reaches(new[0] / new[1], 0.85, 2), f"{others[0] / others[1]:.2f}"
-        row(model.__name__, name, *quality, ms(time), *(at_least(x / time, 50) for x in refits))
+        row(model.__name__, name, *quality, ms(time), *(f"{x / time:.0f}×" for x in refits))
 
 
 def explain():

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import tensorkg as tk
-from tensorkg.scoring.evidence import features
-from tensorkg.scoring.negatives import examples
+from tensorkg.scoring.evidence import evidence_on
+from tensorkg.scoring.negatives import TRUE, WRONG, examples
 
 
 @pytest.fixture(scope="module")
@@ -98,8 +98,8 @@ def test_rows_of_value_0_are_negatives(fitted, towns):
     false = elsewhere(valid, towns)
     mixed = pd.concat([valid.to_frame(), false.assign(value=0.0)])
     np.testing.assert_array_equal(
-        tk.calibrate(model, mixed).calibration_.weights,
-        tk.calibrate(model, valid, false).calibration_.weights,
+        tk.calibrate(model, mixed).calibration_.odds.weights,
+        tk.calibrate(model, valid, false).calibration_.odds.weights,
     )
 
 
@@ -129,7 +129,7 @@ def test_bad_calibrations_are_refused(fitted, arguments, message):
 
 def test_a_calibration_is_saved_and_a_new_fit_drops_it(fitted, towns, tmp_path):
     model, valid, test = fitted
-    calibrated = tk.calibrate(model, valid, true_share=0.3)
+    calibrated = tk.calibrate(model, valid, elsewhere(valid, towns), true_share=0.3)
     calibrated.save(tmp_path / "a.tkg")
     pd.testing.assert_frame_equal(
         tk.check(tk.load(tmp_path / "a.tkg"), test), tk.check(calibrated, test)
@@ -142,12 +142,12 @@ def test_a_calibration_is_saved_and_a_new_fit_drops_it(fitted, towns, tmp_path):
 
 def test_drawn_negatives_are_of_the_right_type_and_never_facts(towns):
     true, facts = towns.coords[:, :100], towns.coords
-    coords, truth, trust = examples(true, true[:, :0], facts, 0, np.random.default_rng(0))
-    drawn = coords[:, ~truth & (trust > 0)]
+    coords, kinds, trust = examples(true, true[:, :0], facts, 0.1, np.random.default_rng(0))
+    drawn = coords[:, kinds == WRONG]
     assert not {*map(tuple, drawn.T)} & {*map(tuple, facts.T)}
     for end in (0, 1):
         assert {*zip(drawn[end], drawn[2])} <= {*zip(facts[end], facts[2])}
-    assert trust[truth].sum() == pytest.approx(trust[~truth].sum())
+    assert trust[kinds == TRUE].sum() == pytest.approx(trust[kinds == WRONG].sum())
 
 
 @pytest.fixture(scope="module")
@@ -226,7 +226,7 @@ def test_the_features_are_those_that_saved_calibrations_rely_on(seed):
     model = tk.CP(2, tk.ALS(max_iter=1), random_state=0).fit(tk.KnowledgeGraph.from_tensor(x))
     coords = np.indices(x.shape, np.int32).reshape(3, -1)
     with model.scoring() as family:
-        found, scores = features(family, model.fact_index(), coords), family.score(coords)
+        found, scores = evidence_on(family, model.fact_index(), coords).rows, family.score(coords)
     degrees, near = x.sum(axis=(1, 2)) + x.sum(axis=(0, 2)), x.any(axis=2) | x.any(axis=2).T
     has = 1.0 * np.hstack([x.reshape(7, -1), x.swapaxes(0, 1).reshape(7, -1)])
     for (h, t, r), s, row in zip(coords.T, scores, found):

@@ -21,7 +21,7 @@ from tensorkg.graph.entity_info import FIELDS, EntityInfo
 from tensorkg.graph.labels import vocabulary
 from tensorkg.graph.rules import KINDS
 from tensorkg.models.training import history_frame
-from tensorkg.scoring.calibration import Calibration
+from tensorkg.scoring.calibration import Calibration, Odds
 from tensorkg.scoring.evidence import FEATURES
 from tensorkg.solvers.profile import Profile
 
@@ -66,7 +66,7 @@ def save(model: "Model", path: FilePath, facts: bool) -> None:
     require_finite_model(*arrays.values())
     arrays["reflexive"] = model.reflexive_
     if model.calibration_:
-        arrays["calibration"] = model.calibration_.weights
+        arrays |= {f"calibration_{name}": x for name, x in vars(model.calibration_.odds).items()}
     if facts and model.facts_ is not None:
         arrays["facts"] = model.facts_
     seed = model.random_state
@@ -189,10 +189,14 @@ def _entity_info(stored: dict[str, list[str | None]], n: int) -> EntityInfo:
 
 
 def _calibration(stored: dict[str, Any], archive: zipfile.ZipFile, m: int) -> Calibration:
-    weights = _read_array(archive, "calibration")
-    _require_factor(weights, "calibration", (m, len(FEATURES)), np.dtype(np.float64))
+    odds = Odds(*(_read_array(archive, f"calibration_{each.name}") for each in fields(Odds)))
+    keys, double = odds.answers, np.dtype(np.float64)
+    if keys.dtype != np.int64 or keys.ndim != 1 or (np.diff(keys) <= 0).any():
+        raise ValueError("calibration_answers does not hold sorted keys")
+    _require_factor(odds.weights, "calibration_weights", (2, m, len(FEATURES)), double)
+    _require_factor(odds.offsets, "calibration_offsets", keys.shape, double)
     counts = (whole_number(name, stored[name], least=0) for name in _ASSUMED[1:])
-    return Calibration(weights, share("true_share", stored["true_share"]), *counts)
+    return Calibration(odds, share("true_share", stored["true_share"]), *counts)
 
 
 def _require_factor(factor: np.ndarray, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:

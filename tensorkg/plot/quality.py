@@ -8,6 +8,7 @@ import pandas as pd
 from tensorkg.checks import whole_number
 from tensorkg.models.base import Model
 from tensorkg.plot.canvas import Axes, legend, panel
+from tensorkg.scoring.evidence import evidence_on
 from tensorkg.tasks.arguments import require_model
 from tensorkg.tasks.checking import labelled_triples
 
@@ -88,7 +89,7 @@ def calibration(
     if not false.size:
         raise ValueError("The picture needs false triples too. Give them as negatives.")
     with model.scoring() as family:
-        chances = calibrated.probabilities(family, facts, np.hstack([true, false]))
+        chances = calibrated.probabilities(evidence_on(family, facts, np.hstack([true, false])))
     truth, share = np.arange(len(chances)) < true.shape[1], calibrated.true_share
     weights = np.where(truth, share / true.shape[1], (1 - share) / false.shape[1])
     which = (chances * bins).astype(int).clip(max=bins - 1)

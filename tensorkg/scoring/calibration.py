@@ -1,23 +1,69 @@
-"""From scores to probabilities: a logistic regression, with a correction for each relation.
+"""From scores to probabilities, by logistic regressions with a correction for each relation.
 
 A score alone does not say enough. A low one is normal for an entity with few links, and each
-relation has a scale of its own. So the regression also sees what the facts say of the triple.
+relation has a scale of its own. So a regression also sees what the facts say of the triple.
+
+A triple can be false in two ways, which look nothing alike: it is plausible but wrong, or it is
+nonsense. Each has a regression against the true triples, and their odds against add up.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from tensorkg.graph.coords import RELATION
-from tensorkg.scoring.evidence import FEATURES, features
-from tensorkg.scoring.facts import FactIndex
-from tensorkg.scoring.families import Family
+from tensorkg.scoring.evidence import FEATURES, Evidence
+from tensorkg.scoring.facts import places_in
+from tensorkg.scoring.negatives import NONSENSE, TRUE, WRONG
 
 # The priors' standard deviations, for standardized features: of the weights that all relations
 # share, and of each relation's corrections. The constant and the score come first.
 _SHARED = np.array([10, 3, 3] + [1] * (len(FEATURES) - 3))
 _OWN = np.array([1, 0.7, 0.7] + [0.5] * (len(FEATURES) - 3))
+_ANSWER = 0.8
+_CERTAIN = 30.0  # the log-odds against a way to be false that has no example
+
+
+@dataclass(frozen=True, eq=False)
+class Odds:
+    """The odds that a triple is true.
+
+    Attributes:
+        weights: For wrong triples and for nonsense, a row per relation. Its product with a
+            triple's features is the log-odds of true against false in that way.
+        answers, offsets: Sorted keys of `Evidence.answers`, and what each adds to the first.
+    """
+
+    weights: np.ndarray
+    answers: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, evidence: Evidence, kinds: np.ndarray, trust: np.ndarray, m: int, by_answer: bool
+    ) -> Self:
+        """From `negatives.Examples`. Real false claims favour some answers, and drawn ones none."""
+        if (kinds == TRUE).all():
+            raise ValueError("Every triple that could be drawn is a fact, so none is false.")
+        fits = []
+        for kind in (WRONG, NONSENSE):
+            own = np.isin(kinds, (TRUE, kind))
+            examples = Evidence(*(each[own] for each in evidence)), kinds[own] == TRUE, trust[own]
+            fits.append(_regression(*examples, m, by_answer and kind == WRONG))
+        return cls(np.array([weights for weights, *_ in fits]), *fits[0][1:])
+
+    def times(self, factor: float) -> Self:
+        weights = self.weights.copy()
+        weights[..., 0] += np.log(factor)
+        return replace(self, weights=weights)
+
+    def logarithms(self, evidence: Evidence) -> np.ndarray:
+        wrong, nonsense = np.einsum(
+            "ij,kij->ki", evidence.rows, self.weights[:, evidence.relations]
+        )
+        wrong += np.append(self.offsets, 0)[places_in(self.answers, evidence.answers)]
+        return -np.logaddexp(-wrong, -nonsense)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,26 +71,18 @@ class Calibration:
     """What turns a model's scores into probabilities.
 
     Attributes:
-        weights: A row per relation. Its product with a triple's features is the log-odds.
         true_share: The share of true facts assumed among those that are checked.
         positives: How many true triples it was fitted on.
         negatives: How many false triples were given. With 0, they were drawn.
     """
 
-    weights: np.ndarray
+    odds: Odds
     true_share: float
     positives: int
     negatives: int
 
-    @classmethod
-    def assuming(cls, weights: np.ndarray, true_share: float, *counts: int) -> Self:
-        """From weights for even odds."""
-        weights = weights.copy()
-        weights[:, 0] += np.log(true_share / (1 - true_share))
-        return cls(weights, true_share, *counts)
-
-    def probabilities(self, family: Family, facts: FactIndex, coords: np.ndarray) -> np.ndarray:
-        return probabilities(self.weights, features(family, facts, coords), coords[RELATION])
+    def probabilities(self, evidence: Evidence) -> np.ndarray:
+        return chances(self.odds.logarithms(evidence))
 
     def __repr__(self) -> str:
         negatives = f"{self.negatives:,} false ones" if self.negatives else "drawn false ones"
@@ -54,39 +92,37 @@ class Calibration:
         )
 
 
-def probabilities(weights: np.ndarray, rows: np.ndarray, relations: np.ndarray) -> np.ndarray:
-    from scipy.special import expit
-
-    return expit(np.einsum("ij,ij->i", rows, weights[relations]))
+def chances(log_odds: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -log_odds))
 
 
-def fit_weights(
-    rows: np.ndarray, relations: np.ndarray, truth: np.ndarray, trust: np.ndarray, m: int
-) -> np.ndarray:
-    """The weights, from rows of features that are true or false.
-
-    `trust` says how many independent examples each row is worth.
-    """
-    from scipy.sparse import csr_array
+def _regression(
+    evidence: Evidence, truth: np.ndarray, trust: np.ndarray, m: int, by_answer: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A row of weights per relation, and the answers with their offsets."""
     from sklearn.linear_model import LogisticRegression
 
+    (rows, relations, answers), width = evidence, len(FEATURES)
     if truth.all():
-        raise ValueError("Every triple that could be drawn is a fact, so there is no false one.")
+        return np.outer(np.full(m, _CERTAIN), np.arange(width) == 0), answers[:0], np.zeros(0)
     centres, spreads = rows.mean(axis=0), rows.std(axis=0)
     spreads[spreads <= 1e-9 * abs(centres)] = np.inf  # a feature that never varies says nothing
     centres[0], spreads[0] = 0, 1
-    standard, width = (rows - centres) / spreads, rows.shape[1]
-    columns = np.outer(relations + 1, [0, width]).repeat(width, axis=1) + np.tile(range(width), 2)
-    design = csr_array(
-        (
-            np.hstack([standard * _SHARED, standard * _OWN]).ravel(),
-            columns.ravel().astype(np.int32),
-            np.arange(len(rows) + 1, dtype=np.int32) * 2 * width,
-        ),
-        shape=(len(rows), (m + 1) * width),
+    standard, shared = (rows - centres) / spreads, np.tile(np.arange(width), (len(rows), 1))
+    entries, columns = (
+        [standard * _SHARED, standard * _OWN],
+        [shared, shared + width * (relations[:, None] + 1)],
     )
+    answers, places = np.unique(answers[: None if by_answer else 0], return_inverse=True)
+    if by_answer:
+        entries.append(np.full(len(rows), _ANSWER))
+        columns.append((m + 1) * width + places)
+    values, indices = np.column_stack(entries), np.column_stack(columns).astype(np.int32)
+    pointers = np.arange(len(rows) + 1, dtype=np.int32) * values.shape[1]
+    shape = len(rows), (m + 1) * width + len(answers)
+    design = csr_array((values.ravel(), indices.ravel(), pointers), shape)
     regression = LogisticRegression(solver="liblinear", fit_intercept=False, random_state=0)
-    shared, *own = regression.fit(design, truth, trust).coef_.reshape(m + 1, width)
-    weights = (shared * _SHARED + own * _OWN) / spreads
+    found, offsets = np.split(regression.fit(design, truth, trust).coef_[0], [(m + 1) * width])
+    weights = (found[:width] * _SHARED + found[width:].reshape(m, width) * _OWN) / spreads
     weights[:, 0] -= weights @ centres
-    return weights
+    return weights, answers, offsets * _ANSWER

@@ -23,6 +23,17 @@ _MOST_LINKS = 256  # of an entity, since a hub would cost the square of its degr
 _DOUBT = 5.0  # counter-examples that every rule is taken to have
 
 
+class Evidence(NamedTuple):
+    """Per triple: its `FEATURES`, its relation, and a key for the relation with its answer.
+
+    The answer is the head or the tail, whichever the relation has more often: the tail if neither.
+    """
+
+    rows: np.ndarray
+    relations: np.ndarray
+    answers: np.ndarray
+
+
 class _Tables(NamedTuple):
     """Each entity's neighbours, as keys and as groups, its commonest links, and their holders."""
 
@@ -33,8 +44,7 @@ class _Tables(NamedTuple):
     holders: Groups
 
 
-def features(family: Family, facts: FactIndex, coords: np.ndarray) -> np.ndarray:
-    """A row per triple, and a column per name in `FEATURES`."""
+def evidence_on(family: Family, facts: FactIndex, coords: np.ndarray) -> Evidence:
     scores = family.score(coords).astype(np.float64)
     require_finite_model(scores)
     tables, degrees = facts.keep("evidence", lambda: _tables(facts)), facts.degrees()
@@ -43,7 +53,7 @@ def features(family: Family, facts: FactIndex, coords: np.ndarray) -> np.ndarray
         tables.neighbours, 1 / np.log(2 + degrees), coords[:RELATION]
     )
     rules = [_best_rule(family.engine, tables, end, coords) for end in (HEAD, TAIL)]
-    return np.column_stack(
+    rows = np.column_stack(
         [
             np.ones(len(scores)),
             scores,
@@ -57,6 +67,10 @@ def features(family: Family, facts: FactIndex, coords: np.ndarray) -> np.ndarray
             np.maximum(*rules),
         ]
     )
+    answers = np.where(
+        counts[HEAD] > counts[TAIL], link_keys(TAIL, coords), link_keys(HEAD, coords)
+    )
+    return Evidence(rows, coords[RELATION], answers)
 
 
 def _best_rule(engine: Engine, tables: _Tables, end: int, coords: np.ndarray) -> np.ndarray:

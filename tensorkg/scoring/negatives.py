@@ -7,16 +7,17 @@ import numpy as np
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, distinct, reverse
 from tensorkg.scoring.facts import Slots
 
+TRUE, WRONG, NONSENSE = range(3)
 MOST_EXAMPLES = 30_000  # of each kind, since more no longer improve a few weights per relation
 _LEAST_DRAWS, _DRAWS_EACH = 8000, (2, 64)
 _EVEN_SHARE = 0.25
 
 
 class Examples(NamedTuple):
-    """`trust` is how many independent examples each one is worth."""
+    """Each is TRUE, WRONG or NONSENSE. `trust` is how many independent examples it is worth."""
 
     coords: np.ndarray
-    truth: np.ndarray
+    kinds: np.ndarray
     trust: np.ndarray
 
 
@@ -52,7 +53,8 @@ def examples(
         np.full(others.shape[1], each * nonsense / (repeats // 2)),
     )
     coords = np.hstack([true, false, others])
-    return Examples(coords, np.arange(coords.shape[1]) < true.shape[1], np.concatenate(trusts))
+    kinds = np.repeat([TRUE, WRONG, NONSENSE], [*map(len, trusts)])
+    return Examples(coords, kinds, np.concatenate(trusts))
 
 
 def _of_right_type(triples: np.ndarray, facts: np.ndarray, rng: np.random.Generator) -> np.ndarray:

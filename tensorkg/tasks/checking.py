@@ -15,8 +15,8 @@ from tensorkg.graph.labels import label_index, unknown_label
 from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.questions import held_graph
-from tensorkg.scoring.calibration import Calibration, fit_weights
-from tensorkg.scoring.evidence import features
+from tensorkg.scoring.calibration import Calibration, Odds
+from tensorkg.scoring.evidence import evidence_on
 from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.negatives import examples
 from tensorkg.scoring.ranking import rank_each
@@ -57,11 +57,11 @@ def calibrate(
         true_share = true.shape[1] / (true.shape[1] + false.shape[1]) if false.size else 0.5
     true_share = share("true_share", true_share)
     nonsense = _NONSENSE_IF_GIVEN if false.size else _NONSENSE_IF_DRAWN
-    coords, truth, trust = examples(true, false, model.known_facts(known), nonsense, rng)
+    coords, kinds, trust = examples(true, false, model.known_facts(known), nonsense, rng)
     with model.scoring() as family:
-        rows = features(family, facts, coords)
-        weights = fit_weights(rows, coords[RELATION], truth, trust, facts.m)
-    calibration = Calibration.assuming(weights, true_share, true.shape[1], false.shape[1])
+        odds = Odds.fit(evidence_on(family, facts, coords), kinds, trust, facts.m, false.size > 0)
+    odds = odds.times(true_share / (1 - true_share))
+    calibration = Calibration(odds, true_share, true.shape[1], false.shape[1])
     return model.altered(calibration_=calibration)
 
 
@@ -136,7 +136,7 @@ def check(model: Model, rows: Any, *, known: Any = ()) -> pd.DataFrame:
         figures["rank"] = rank_each(family, TAIL, triples, model.known_facts(known))
         verdicts: Any = "uncalibrated"
         if calibration:
-            figures["probability"] = calibration.probabilities(family, facts, triples)
+            figures["probability"] = calibration.probabilities(evidence_on(family, facts, triples))
             verdicts = np.where(figures["probability"] >= 0.5, "true", "false")
 
     def spread(values: Any, missing: Any) -> np.ndarray:

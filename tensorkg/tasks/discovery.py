@@ -11,6 +11,7 @@ from tensorkg.models.base import Model
 from tensorkg.models.completion import answer_count
 from tensorkg.models.progress import progress_bar
 from tensorkg.scoring.discovery import Promise, Region, best_triples
+from tensorkg.scoring.evidence import evidence_on
 from tensorkg.tasks.arguments import chosen, require_model
 
 
@@ -79,7 +80,9 @@ def discover(
         if by == "promise":
             columns["promise"] = values if promise else columns["score"]
         if model.calibration_:
-            columns["probability"] = model.calibration_.probabilities(family, facts, coords)
+            columns["probability"] = model.calibration_.probabilities(
+                evidence_on(family, facts, coords)
+            )
     # The search rounds its scores differently.
     order = np.argsort(-columns[by], kind="stable")
     return model.table(coords[:, order], **{name: x[order] for name, x in columns.items()})

@@ -13,8 +13,8 @@ from tensorkg.graph.rules import Ties
 from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.progress import progress_bar
-from tensorkg.scoring.calibration import fit_weights, probabilities
-from tensorkg.scoring.evidence import features
+from tensorkg.scoring.calibration import Odds, chances
+from tensorkg.scoring.evidence import Evidence, evidence_on
 from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.negatives import MOST_EXAMPLES, examples
@@ -76,20 +76,20 @@ def find_errors(
         own, most = facts.coords[:, held], MOST_EXAMPLES // len(parts) + 1
         coords, *labels = examples(own, no_coords(), facts.coords, _NONSENSE, rng, most)
         with _refitted(model, solver, rest, rng).scoring() as family:
-            lessons.append((features(family, rest, coords), coords[RELATION], *labels))
+            lessons.append((*evidence_on(family, rest, coords), *labels))
             held = held[listed[held]]
             own = facts.coords[:, held]
-            judged.append((held, features(family, rest, own)))
+            judged.append((held, evidence_on(family, rest, own)))
             scores[held] = family.score(own)
             likelier[:, held] = _likelier(family, facts, own, scores[held], model.reflexive_)
 
     suspicion = np.full(count, np.nan)
     if lessons:
-        rows, relations, truth, trust = map(np.concatenate, zip(*lessons))
+        *seen, kinds, trust = map(np.concatenate, zip(*lessons))
         with model.scoring():  # which holds BLAS to one thread
-            weights = fit_weights(rows, relations, truth, trust, facts.m)
-        for held, rows in judged:
-            suspicion[held] = probabilities(-weights, rows, facts.coords[RELATION][held])
+            odds = Odds.fit(Evidence(*seen), kinds, trust, facts.m, by_answer=False)
+        for held, evidence in judged:
+            suspicion[held] = chances(-odds.logarithms(evidence))
     order = np.flatnonzero(listed)[np.argsort(-suspicion[listed], kind="stable")][:k]
     verdicts = np.select(
         [suspicion > 0.5, suspicion <= 0.5], ["suspect", "plausible"], "not enough evidence"

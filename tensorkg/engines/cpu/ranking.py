@@ -31,7 +31,7 @@ class Candidates:
         self.parts = (np.hstack(parts),) if joined else tuple(parts)
         self.width = sum(part.shape[1] for part in parts)
         self.eps = float(np.finfo(parts[0].dtype).eps)
-        size = min(max(count // 8, 2 * _FEW_QUERIES), 512, _BLOCK_NUMBERS // self.width + 1)
+        size = min(max(count // 4, 2 * _FEW_QUERIES), 512, _BLOCK_NUMBERS // self.width + 1)
         self.blocks = even_blocks(0, count, size)
 
     @cached_property
