@@ -38,11 +38,11 @@ def shortened(text: Any, length: int = 32) -> str:
     return line if len(line) <= length else line[: length - 1] + "…"
 
 
-def first_few(labels: pd.Index) -> str:
+def first_few(labels: pd.Index, most: int = 4) -> str:
     """How many labels there are, and the first of them.
 
     >>> first_few(pd.Index(["a", "b", "c", "d", "e"]))
     '5: a, b, c, d, …'
     """
-    shown = [*map(shortened, labels[:4]), *["…"] * (len(labels) > 4)]
+    shown = [*map(shortened, labels[:most]), *["…"] * (len(labels) > most)]
     return f"{len(labels):,}: {', '.join(shown)}" if shown else "0"

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,7 +39,7 @@ def test_a_rank_is_that_of_brute_force_whatever_else_is_checked(fitted, picks):
     rows = [(model.entities_[h], model.relations_[r], model.entities_[t]) for h, r, t in picks]
     facts = set(model.table(model.facts_).itertuples(index=False, name=None))
     for (h, r, t), rank in zip(rows, tk.check(model, rows)["rank"]):
-        rivals = [(h, r, x) for x in model.entities_ if x != t and (h, r, x) not in facts]
+        rivals = [(h, r, x) for x in model.entities_ if x not in (h, t) and (h, r, x) not in facts]
         gaps = model.score_triples(rivals) - model.score_triples([(h, r, t)])
         assert 1 + np.sum(gaps > 1e-5) <= rank <= 1 + np.sum(gaps > -1e-5)
 
@@ -237,8 +239,52 @@ def test_the_features_are_those_that_saved_calibrations_rely_on(seed):
         ]
         expected = [
             1, s, np.sign(s) * abs(s) ** 0.5, *np.log(counts + 0.5), *(counts == 0),
-            *np.log(1 + degrees[[h, t]]), near[h, t],
+            *np.log(1 + degrees[[h, t]]), x[h, t].sum() + (h != t) * x[t, h].sum() > x[h, t, r],
             np.log(0.1 + (near[h] & near[t]) @ (1 / np.log(2 + degrees))),
             *np.sqrt(rules), max(rules),
         ]  # fmt: skip
         np.testing.assert_allclose(row, expected, rtol=1e-6)
+
+
+def test_training_facts_are_known_and_likely_though_no_linked_pair_was_held_out(towns):
+    rows = towns.to_frame()
+    graph = tk.KnowledgeGraph.from_triples(pd.concat([rows, rows[::2].assign(relation="likes")]))
+    train, valid, _ = graph.split(200, 0, by="pair", random_state=0)
+    model = tk.calibrate(tk.SimplE(12, random_state=0).fit(train), valid)
+    table = tk.check(model, train)
+    assert set(table["verdict"]) == {"known"}
+    assert (table["probability"] > 0.5).mean() > 0.9
+
+
+def test_a_self_loop_is_false_where_the_relation_has_none(fitted, towns):
+    model, valid, _ = fitted
+    loop = ("p0 0", "knows", "p0 0")
+    (row,) = tk.check(tk.calibrate(model, valid), loop).itertuples()
+    assert (row.verdict, row.note) == ("false", "The relation never links an entity to itself.")
+    looped = tk.SimplE(12, random_state=0).fit([*triples(towns.to_frame()), loop])
+    assert triples(tk.find_errors(looped, k=1)) == [loop]
+
+
+def test_a_model_without_facts_tells_them_from_other_known_triples(fitted, tmp_path):
+    model, valid, test = fitted
+    model.save(tmp_path / "bare.tkg", facts=False)
+    bare, train = tk.load(tmp_path / "bare.tkg"), model.table(model.facts_)
+    known = [train, valid, test]
+    found, expected = (
+        tk.check(tk.calibrate(x, valid, known=known), test, known=known) for x in (bare, model)
+    )
+    pd.testing.assert_frame_equal(found, expected)
+    with pytest.raises(ValueError, match="as the first of known="):
+        tk.check(bare, test, known=[valid, train])
+
+
+def test_a_hubs_answers_are_not_copied_for_each_row():
+    rows = [(0, "has", i) for i in range(1, 3000)]
+    model = tk.CP(2, tk.ALS(max_iter=2)).fit(rows)
+    tk.check(model, rows[:1])
+    tracemalloc.start()
+    ranks = tk.check(model, rows)["rank"]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (ranks == 1).all()
+    assert peak < 3000**2

@@ -125,6 +125,23 @@ def test_one_query_gives_what_a_batch_gives(make, scientists):
     labels = {"head": "Otto Hahn", "relation": "worked with", "tail": "Lise Meitner"}
     for left_out in labels:
         one = {name: label for name, label in labels.items() if name != left_out}
-        alone = model.complete(**one, k=1000)
+        alone = [model.complete(**one, k=1000) for _ in range(3)][-1]  # by then, from an index
         batch = model.complete(**{name: [label] * 40 for name, label in one.items()}, k=1000)
         pd.testing.assert_frame_equal(alone, batch[: len(alone)], check_exact=True)
+
+
+def test_a_symmetric_relations_new_fact_is_listed_once(towns):
+    graph = tk.KnowledgeGraph.from_triples(towns.to_frame(), symmetric=["knows"])
+    found = tk.discover(tk.SimplE(12, random_state=0).fit(graph), "knows", k=20)
+    assert len({frozenset(pair) for pair in zip(found["head"], found["tail"])}) == 20
+
+
+def test_a_new_fit_forgets_the_old_vocabulary(towns):
+    model = tk.CP(4, random_state=0).fit(towns)
+    tk.discover(model)
+    more = (
+        towns.entities.append(pd.Index(["a", "b"], object)),
+        towns.relations.append(pd.Index(["c"], object)),
+    )
+    model.fit(tk.KnowledgeGraph(*more, towns.coords, towns.values))
+    assert "b" in model.complete("p0 0", "knows", k=1000)["tail"].tolist()

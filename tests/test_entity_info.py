@@ -25,7 +25,7 @@ def model(towns, info):
         (lambda m: m.complete(["p0 0", "p0 1"], "visits"), ["head", "tail"]),
         (lambda m: tk.evaluate(m, [("p0 0", "visits", "inn0 1")]).to_frame(), ["head", "tail"]),
         (lambda m: tk.check(m, [("p0 0", "visits", "inn0 1")]), ["head", "tail"]),
-        (lambda m: tk.find_errors(m, 2, k=5).dropna(), ["head", "likelier_head", "likelier_tail"]),
+        (lambda m: tk.find_errors(m, 2).dropna(), ["head", "likelier_head", "likelier_tail"]),
         (tk.discover, ["head", "tail"]),
         (tk.similar, ["entity", "other"]),
         (lambda m: tk.similar(m, "p0 0"), ["entity", "other"]),
@@ -94,7 +94,7 @@ def test_more_info_adds_to_what_is_there(model):
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
-        ({"entity": ["p0 0"], "label": ["x"]}, {}, "Say which they are"),
+        ({"entity": ["p0 0"], "label": ["x"]}, {}, "Rename them"),
         ({"entity": ["p0 0"], "name": ["x"]}, {"type": "kind"}, "type='kind' is not among"),
         ({"id": ["p0 0"], "name": ["x"]}, {}, 'a column named "entity"'),
         ({"entity": ["p0 0", "p0 0"], "type": ["x", "y"]}, {}, "has the types 'x' and 'y'"),

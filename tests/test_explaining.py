@@ -74,7 +74,15 @@ def test_the_facts_are_other_training_facts_of_the_two_entities(make, towns):
     assert listed <= set(towns.to_frame().iloc[:, :3].itertuples(index=False, name=None)) - {triple}
     assert table[["head", "tail"]].isin(triple).any(axis=1).all()
     assert table["support"].is_monotonic_decreasing
-    assert table["support"].sum() == pytest.approx(1)
+
+
+def test_a_triple_that_the_model_rejects_has_little_support(towns):
+    model = tk.SimplE(12, random_state=0).fit(towns)
+    near, far = (
+        tk.explain(model, "p0 0", "visits", x)["support"].sum() for x in ("inn0 0", "inn0 3")
+    )
+    assert 0.3 < near < 1
+    assert far < 0.2 * near
 
 
 def test_the_fact_that_implies_a_prediction_comes_first():

@@ -85,7 +85,11 @@ def test_matplotlib_loads_on_use_and_its_absence_names_the_extra():
 def test_notebook_views_are_short_and_keep_labels_as_text(odd):
     train, valid, _ = odd
     model = tk.calibrate(tk.SimplE(4, random_state=0).fit(train), valid)
-    tables = tk.discover(model).head(2), tk.concepts(model)[:2], train.to_frame().tail(2)
+    tables = (
+        tk.discover(model).head(2),
+        tk.concepts(model)[:2],
+        model.complete(train.entities[0], train.relations[0], k=2),
+    )
     for shown in (train, model, *tables):
         page = shown._repr_html_()
         assert "&lt;b&gt;" in page

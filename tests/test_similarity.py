@@ -22,6 +22,11 @@ def test_a_copied_relation_is_the_nearest(make, towns):
     assert found["other"].tolist() == ["frequents", "knows"]
 
 
+def test_a_fit_of_values_has_no_duplicates(towns):
+    with pytest.raises(ValueError, match="predicts values"):
+        tk.similar(tk.CP(2, tk.WeightedALS(unobserved=0)).fit(towns))
+
+
 def test_candidates_restrict_and_a_zero_vector_is_near_to_nothing(towns):
     graph = tk.KnowledgeGraph.from_triples(towns.to_frame(), entities=[*towns.entities, "hermit"])
     model = tk.SimplE(12, random_state=0).fit(graph)
@@ -41,6 +46,7 @@ def likeness(model, graph):
         np.hstack([x.reshape(n, -1), x.swapaxes(0, 1).reshape(n, -1)]) for x in (scores, has)
     )
     links, shared, own = has.sum(axis=1), has @ has.T, (scores * has).sum(axis=1)
+    own = np.maximum(own, links * own.sum() / links.sum() / 2)
     p = ((scores * (1 - has)) @ has.T / own).clip(0, 1) * links / (links + 0.25) * (own > 0)
     common = shared / np.sqrt(np.outer(links, links))
     split = np.sqrt(p * p.T) - 2 * common

@@ -30,5 +30,6 @@ def main() -> None:
         sys.exit(f"Error: {place}{error.strerror or error}")
     except (ValueError, MemoryError) as error:
         message = re.sub(r"tk\.(\w+)\(\)", r"\1", str(error)).replace("solver=", "--solver ")
+        message = message.replace("with_entity_info", "fit --entity-info")
         message = _KEYWORD.sub(_as_option, message)
         sys.exit("Error: " + re.sub(r"(--[\w-]+) (?=[ .,])", r"\1", message))

@@ -49,6 +49,8 @@ def fold_in(
     n_jobs: Jobs = None,
 ) -> None:
     """Save a model that also knows the new entities in these triples, without a refit."""
+    from tensorkg.views import first_few
+
     check_model_output(output)
     fitted = tk.load(model).set_params(n_jobs=n_jobs)
     if {fitted.entities_.inferred_type, fitted.relations_.inferred_type} != {"string"}:
@@ -58,7 +60,7 @@ def fold_in(
     graph = inputs.with_entity_info(read(files), read, entity_info)
     larger = tk.fold_in(fitted, graph, known=inputs.read_each(read, known))
     larger.save(output)
-    note(f"The model now has {len(larger.entities_):,} entities, from {len(fitted.entities_):,}.")
+    note(f"New entities, {first_few(larger.entities_[len(fitted.entities_) :], 20)}")
     note(f"Saved {output}")
 
 

@@ -20,7 +20,9 @@ Command = Callable[..., None]
 
 Files = Annotated[list[Path], Argument(help="Triples as delimited text, plain or gzip.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `tensorkg fit`.")]
-Known = Annotated[list[Path] | None, Option(help="More true triples to leave out. May repeat.")]
+Known = Annotated[
+    list[Path] | None, Option(help="More true triples: first any that the model was saved without.")
+]
 EntityInfo = Annotated[Path | None, Option(help="A table with the columns entity, name and type.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Symmetric = Annotated[list[str] | None, Option(help="A relation that holds both ways. May repeat.")]

@@ -280,6 +280,7 @@ class Profiles(NamedTuple):
     Attributes:
         sums: For each entity, its links' queries added up. A vector's product with that is the
             sum of its scores on those links.
+        totals: What each entity's own links score together.
         links, holders: The links of each entity, and the entities of each link.
         link_scores, holder_scores: The score of the fact that each of their members stands for.
         types: Entities of different types are never duplicates. −1 is no type.
@@ -287,6 +288,7 @@ class Profiles(NamedTuple):
 
     vectors: Array
     sums: Array
+    totals: np.ndarray
     links: Groups
     link_scores: np.ndarray
     holders: Groups
@@ -355,7 +357,8 @@ class Engine(Protocol):
         """The filtered (row 0) and raw (row 1) rank of each of each query's answers.
 
         A score is a query's inner product with a row of the candidates, set side by side.
-        `known` holds each query's true answers, sorted and once each, the ranked ones included.
+        `known` holds each query's true answers, sorted and once each. A ranked answer that is not
+        among them ties with itself, which adds ½ to its filtered rank.
         Scores that differ by rounding alone tie, and ties get their mean rank.
         """
 

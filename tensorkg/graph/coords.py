@@ -60,6 +60,11 @@ def only_links(coords: np.ndarray) -> np.ndarray:
     return np.bincount(pairs)[pairs] == 1
 
 
+def loop_counts(coords: np.ndarray, m: int) -> np.ndarray:
+    """How many of the triples of each relation link an entity to itself."""
+    return np.bincount(coords[RELATION][coords[HEAD] == coords[TAIL]], minlength=m)
+
+
 def pair_keys(high: np.ndarray, low: np.ndarray | int) -> np.ndarray:
     """One int64 per pair, in the pairs' order. Unlike `pack`, it means the same in every call."""
     return high.astype(np.int64) << 32 | low

@@ -32,10 +32,8 @@ class EntityInfo:
             if (column := _column(frame, field, given)) is not None
         }
         if not columns:
-            raise ValueError(
-                f'None of the columns {list(frame)} is "name" or "type". '
-                "Say which they are with name= or type=."
-            )
+            way_out = "Rename them." if frame.index.name not in entities else "Add a header above."
+            raise ValueError(f'None of the columns {list(frame)} is "name" or "type". {way_out}')
         key = _column(frame, "entity", None)
         labels = label_array(frame.index if key is None else frame[key])
         places = find(entities, labels)
@@ -87,7 +85,7 @@ class EntityInfo:
 def of_type(info: EntityInfo | None, wanted: Any) -> np.ndarray:
     """The positions of the entities of one type, or of several."""
     if info is None or info.types is None:
-        raise ValueError("The entities have no types. Give them with with_entity_info.")
+        raise ValueError("The entities have no types. Give them through with_entity_info.")
     codes, names = info.types
     return np.flatnonzero(np.isin(codes, locate(names, [*map(str, several(wanted))], "type")))
 

@@ -151,7 +151,8 @@ class KnowledgeGraph:
     def to_frame(self) -> pd.DataFrame:
         """The triples, as the columns head, relation, tail and value, and any names and types."""
         labels = self.entities, self.relations
-        return label_frame(*labels, self.coords, self.entity_info, value=self.values.copy())
+        table = label_frame(*labels, self.coords, self.entity_info, value=self.values.copy())
+        return pd.DataFrame(table)
 
     def with_entity_info(self, frame: Any, name: Hashable = None, type: Hashable = None) -> Self:
         """This graph with display names and types. A model that is fitted on it keeps them.

@@ -18,7 +18,7 @@ from tensorkg.checks import Seed, generator, require_finite_model, whole_number
 from tensorkg.engines.base import Array, Engine
 from tensorkg.engines.selection import open_engine
 from tensorkg.files import FilePath
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, group
+from tensorkg.graph.coords import group, loop_counts
 from tensorkg.graph.entity_info import EntityInfo, of_type
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, label_frame
 from tensorkg.graph.labels import find
@@ -40,7 +40,7 @@ from tensorkg.scoring.families import Family
 from tensorkg.solvers.profile import Profile
 from tensorkg.solvers.settings import Solver
 from tensorkg.solvers.sweeps import Sweep
-from tensorkg.views import Table, summary_html
+from tensorkg.views import summary_html
 
 _FLAT_LOGIT = 1e-4
 _PRECISIONS = np.dtype(np.float32), np.dtype(np.float64)
@@ -170,14 +170,13 @@ class Model(BaseEstimator, ABC):
         self.rules_ = as_rules(self.rules)
         self.options_ = {name: bool(getattr(self, name)) for name in self.options}
         self.facts_, self.fact_count_ = facts, facts.shape[1]
-        self.reflexive_ = np.zeros(graph.shape[2], bool)
-        self.reflexive_[facts[RELATION][facts[HEAD] == facts[TAIL]]] = True
+        self.reflexive_ = loop_counts(facts, graph.shape[2]) > 0
         self.mean_value_ = problem.mean_value
         self.value_scale_ = problem.scale
         self.symmetric_ = np.zeros(graph.shape[2], bool)
         self.symmetric_[find(graph.relations, graph.symmetric)] = True
         self.attributes_, self.entity_info_ = attribute_rows, graph.entity_info
-        self.calibration_ = None
+        self.calibration_ = self._index = None
         return self
 
     def score_triples(self, rows: Any) -> np.ndarray:
@@ -233,7 +232,7 @@ class Model(BaseEstimator, ABC):
     def entity_embeddings(self) -> pd.DataFrame:
         """A row per entity, indexed by label: its rows of all the entity factors, side by side."""
         blocks = [f for f, axes in zip(self.checked_factors(), self.axes) if axes == "nr"]
-        return Table(np.hstack(blocks), self.entities_.rename("entity"), copy=False)
+        return pd.DataFrame(np.hstack(blocks), self.entities_.rename("entity"), copy=False)
 
     @abstractmethod
     def to_tensorly(self) -> Any:
@@ -272,28 +271,34 @@ class Model(BaseEstimator, ABC):
         return types[0] if types else None
 
     def altered(self, **attributes: Any) -> Self:
-        """A copy that shares all but these attributes."""
+        """A copy with other attributes. It shares the large arrays, such as the factors."""
         other = copy(self)
+        other.history_, other.solver_ = self.history_.copy(), copy(self.solver_)
         for name, value in attributes.items():
             setattr(other, name, value)
         return other
 
     def fact_index(self, known: Any = (), required: bool = True) -> FactIndex:
-        """`known_facts`, for look-up. Unless `required`, a model without facts asks for none."""
-        n, m = len(self.entities_), len(self.relations_)
+        """`known_facts`, to leave out. Unless `required`, a model without facts asks for none."""
         if self.facts_ is not None and isinstance(known, tuple | list) and not known:
-            if self._index is None or self._index.coords is not self.facts_:
-                self._index = FactIndex(self.facts_, n, m)
-            return self._index
+            return self.training_index()
         if required or self.facts_ is not None:
             facts = self.known_facts(known)
         else:
             facts = inputs.known_facts(known, self.entities_, self.relations_)
-        return FactIndex(facts.take(group(facts)[1], axis=1), n, m)
+        return FactIndex(facts, len(self.entities_), len(self.relations_))
 
     def training_index(self, known: Any = ()) -> FactIndex:
-        """The training facts alone. `known` stands in for those of a model saved without them."""
-        return self.fact_index(known if self.facts_ is None else ())
+        """The training facts alone. For a model saved without them, they come first in `known`."""
+        labels, index = (self.entities_, self.relations_), self._index
+        if self.facts_ is None:
+            self.known_facts(known)
+            return FactIndex(
+                inputs.first_facts(known, self.fact_count_, *labels), *map(len, labels)
+            )
+        if index is None or index.coords is not self.facts_ or index.n != len(self.entities_):
+            index = self._index = FactIndex(self.facts_, *map(len, labels))
+        return index
 
     def known_facts(self, known: Any = ()) -> np.ndarray:
         """The coords of the training facts, and of those in `known`."""

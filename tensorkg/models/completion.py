@@ -1,21 +1,19 @@
 """`Model.complete`: from a question in labels to a table of the best answers."""
 
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import require_memory, whole_number
 from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL, no_coords
-from tensorkg.graph.labels import is_one, locate
+from tensorkg.models.questions import answer_count, positions_of
 from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.ranking import best_answers, self_loops
 
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
-
-_BYTES_PER_ANSWER = 100
 
 
 class Question(NamedTuple):
@@ -46,27 +44,6 @@ def read_question(
     labels = model.relations_ if open_axis == RELATION else model.entities_
     k = answer_count(k, len(labels if only is None else only), triples.shape[1])
     return Question(open_axis, triples, only, k)
-
-
-def positions_of(model: "Model", axis: int, labels: Any) -> Any:
-    """The position of one label, or an array of those of several."""
-    known, kind = (
-        (model.relations_, "relation") if axis == RELATION else (model.entities_, "entity")
-    )
-    if type(labels) in (str, int):  # many times faster than a search for a list of one
-        with suppress(KeyError, OverflowError):
-            return int(known.get_loc(labels))
-    if is_one(labels, known):
-        return int(locate(known, [labels], kind)[0])
-    return locate(known, labels, kind)
-
-
-def answer_count(k: int, choices: int, queries: int = 1) -> int:
-    """k, checked, and no more than there are choices."""
-    k = max(min(whole_number("k", k), choices), 1)
-    if (answers := k * queries) > 1_000_000:
-        require_memory(answers * _BYTES_PER_ANSWER, f"Listing {answers:,} answers", "Lower k.")
-    return k
 
 
 def complete(model: "Model", question: Question, include_known: bool, known: Any) -> pd.DataFrame:
@@ -116,12 +93,14 @@ def _answer_one(
 
 def _by_candidates(
     question: Question, facts: FactIndex, types: np.ndarray | None
-) -> list[tuple[Any, np.ndarray | None]]:
+) -> Iterator[tuple[Any, np.ndarray | None]]:
     """The queries in groups, each with the candidates whose type suits its relations."""
     if types is None:
-        return [(slice(None), question.among)]
-    relations, alike = question.triples[RELATION], {}  # type: ignore[var-annotated]
+        yield slice(None), question.among
+        return
+    relations, alike = question.triples[RELATION], defaultdict(list)
     for relation in np.unique(relations):
-        misfits = facts.misfits(question.axis, relation, types)
-        alike.setdefault(misfits.tobytes(), (np.flatnonzero(~misfits), []))[1].append(relation)
-    return [(np.isin(relations, members), fitting) for fitting, members in alike.values()]
+        alike[facts.types_at(question.axis, relation, types).tobytes()].append(relation)
+    for members in alike.values():
+        misfits = facts.misfits(question.axis, members[0], types)
+        yield np.isin(relations, members), np.flatnonzero(~misfits)

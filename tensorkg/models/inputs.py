@@ -79,7 +79,9 @@ def stated(
     rows: Any, entities: pd.Index, relations: pd.Index
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each axis's labels, of a graph's triples or of rows, and their coords. −1 is unknown."""
-    heads, links, tails, _ = as_rows(rows.to_frame() if isinstance(rows, KnowledgeGraph) else rows)
+    rows = rows.to_frame() if isinstance(rows, KnowledgeGraph) else rows
+    alone = isinstance(rows, tuple) and len(rows) == 3 and _is_row(rows)
+    heads, links, tails, _ = as_rows([rows] if alone else rows)
     labels, vocabularies = [heads, tails, links], (entities, entities, relations)
     return labels, np.array([*map(find, vocabularies, labels)], np.int32)
 
@@ -121,6 +123,19 @@ def known_facts(known: Any, entities: pd.Index, relations: pd.Index) -> np.ndarr
                 raise LabelTypeError(f"No triple in known= matches the model. {problem}")
         parts.append(coords.compress(usable, axis=1))
     return np.hstack(parts)
+
+
+def first_facts(known: Any, count: int, entities: pd.Index, relations: pd.Index) -> np.ndarray:
+    """The distinct facts of as many of the first graphs in `known` as hold exactly `count`."""
+    facts = no_coords()
+    for part in _collections(known):
+        facts = np.hstack([facts, known_facts([part], entities, relations)])
+        if (facts := facts.take(group(facts)[1], axis=1)).shape[1] == count:
+            return facts
+    raise ValueError(
+        f"This model was saved without its {count:,} facts, and must tell them from other true "
+        "triples. Give exactly those as the first of known=."
+    )
 
 
 def _collections(known: Any) -> list[Any]:

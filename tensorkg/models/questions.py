@@ -1,19 +1,47 @@
-"""Questions put to a model in labels, as positions: triples to rank or to score."""
+"""Questions put to a model in labels, as positions: labels, and triples to rank or to score."""
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from tensorkg.checks import require_memory, whole_number
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, among
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
-from tensorkg.graph.labels import find, locate, several
+from tensorkg.graph.labels import find, is_one, locate, several
 from tensorkg.models import inputs
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import rank_answers
 from tensorkg.solvers.settings import Solver
+
+if TYPE_CHECKING:
+    from tensorkg.models.base import Model
+
+_BYTES_PER_ANSWER = 100
+
+
+def positions_of(model: "Model", axis: int, labels: Any) -> Any:
+    """The position of one label, or an array of those of several."""
+    known, kind = (
+        (model.relations_, "relation") if axis == RELATION else (model.entities_, "entity")
+    )
+    if type(labels) in (str, int):  # many times faster than a search for a list of one
+        with suppress(KeyError, OverflowError):
+            return int(known.get_loc(labels))
+    if is_one(labels, known):
+        return int(locate(known, [labels], kind)[0])
+    return locate(known, labels, kind)
+
+
+def answer_count(k: int, choices: int, queries: int = 1) -> int:
+    """k, checked, and no more than there are choices."""
+    k = max(min(whole_number("k", k), choices), 1)
+    if (answers := k * queries) > 1_000_000:
+        require_memory(answers * _BYTES_PER_ANSWER, f"Listing {answers:,} answers", "Lower k.")
+    return k
 
 
 class HeldOut:

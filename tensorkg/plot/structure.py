@@ -10,8 +10,8 @@ from tensorkg.graph.coords import HEAD, RELATION, TAIL
 from tensorkg.graph.entity_info import display_names
 from tensorkg.models.asalsan import ASALSAN
 from tensorkg.models.base import Model
-from tensorkg.models.completion import positions_of
 from tensorkg.models.cores import CoreModel
+from tensorkg.models.questions import positions_of
 from tensorkg.plot.canvas import AS_TEXT, Axes, Figure, grid, label_ticks, legend, panel
 from tensorkg.scoring.components import Components
 from tensorkg.tasks import concepts as concept_tables
@@ -124,15 +124,17 @@ def _name_points(ax: Axes, points: np.ndarray, names: list[str], most: int) -> N
 def cores(model: Model, relations: Any = None) -> Figure:
     """Each relation's core, of RESCAL or ASALSAN: how strongly group i links to group j.
 
-    By default it shows the first twelve relations.
+    By default it shows the twelve strongest.
     """
     if not isinstance(require_model("cores", model), CoreModel):
         raise ValueError(f"{type(model).__name__} has no cores. RESCAL and ASALSAN do.")
-    shown = np.arange(min(len(model.relations_), 12))
-    shown = shown if relations is None else np.atleast_1d(positions_of(model, RELATION, relations))
-    figure, panels = grid(_panel_count(shown), 2.8, 2.7, across=4)
     with model.scoring() as family:
-        flat = family.engine.to_numpy(family.candidates(RELATION)[0][shown])
+        flat = family.engine.to_numpy(family.candidates(RELATION)[0])
+    shown = np.sort(np.argsort(-np.einsum("ij,ij->i", flat, flat), kind="stable")[:12])
+    shown = shown if relations is None else np.atleast_1d(positions_of(model, RELATION, relations))
+    (figure, panels), flat = grid(_panel_count(shown), 2.8, 2.7, across=4), flat[shown]
+    if relations is None and len(shown) < len(model.relations_):
+        figure.suptitle(f"The {len(shown)} strongest of {len(model.relations_):,} relations")
     rank, largest, signed = model.factors_[0].shape[1], abs(flat).max() or 1, flat.min() < 0
     colours = {"cmap": "RdBu_r" if signed else "Reds", "vmin": -largest * signed, "vmax": largest}
     for ax, label, core in zip(panels, model.relations_[shown], flat):
@@ -148,26 +150,25 @@ def cores(model: Model, relations: Any = None) -> Figure:
 def concepts(model: Model, k: int = 5, components: Any = _USUAL_PANELS) -> Figure:
     """The table of `tk.concepts`, as a panel of bars per component."""
     table = concept_tables.concepts(model, k, components)
-    sizes = table["weight"].abs()
-    table = table[
-        sizes > 0.01 * sizes.groupby([table["component"], table["role"]]).transform("max")
-    ]
+    # A weight shrinks with the number of labels, so each role's bars are scaled to its longest.
+    longest = table["weight"].abs().groupby([table["component"], table["role"]]).transform("max")
+    table = table.assign(length=table["weight"] / longest).query("abs(length) > 0.01")
     parts = list(table.groupby("component", sort=False))
     _panel_count(parts)
     figure, panels = grid(len(parts), 4.2, 0.9 + 0.2 * max(len(part) for _, part in parts))
     for ax, (component, part) in zip(panels, parts):
         places = -np.arange(len(part)) - 0.5 * pd.factorize(part["role"])[0]
-        bars = ax.barh(places, part["weight"], color=part["role"].map(_ROLE_COLOURS))
+        bars = ax.barh(places, part["length"], color=part["role"].map(_ROLE_COLOURS))
+        ax.bar_label(bars, part["weight"].map("{:.2f}".format), padding=2, size=7)
         names = (
             name or label
             for name, label in zip(part.get("name", [None] * len(part)), part["label"])
         )
         label_ticks(ax.yaxis, places, names, size=8)
         ax.set_title(f"Component {component}, strength {part['strength'].iloc[0]:.3g}", size=10)
-        ax.set_xlim(-1.05 if (table["weight"] < 0).any() else 0, 1.05)
+        ax.set(xlim=(-1.4 if (table["weight"] < 0).any() else 0, 1.4), xticks=[])
     samples = dict(zip(part["role"], bars))
     figure.legend(samples.values(), samples, loc="outside upper center", ncols=3, frameon=False)
-    figure.supxlabel("Weight", size=10)
     return figure
 
 

@@ -48,7 +48,7 @@ class Odds:
             raise ValueError("Every triple that could be drawn is a fact, so none is false.")
         fits = []
         for kind in (WRONG, NONSENSE):
-            own = np.isin(kinds, (TRUE, kind))
+            own = np.isin(kinds, (TRUE, kind)) & (np.isinf(evidence.ceilings) | (kinds == TRUE))
             examples = Evidence(*(each[own] for each in evidence)), kinds[own] == TRUE, trust[own]
             fits.append(_regression(*examples, m, by_answer and kind == WRONG))
         return cls(np.array([weights for weights, *_ in fits]), *fits[0][1:])
@@ -63,7 +63,7 @@ class Odds:
             "ij,kij->ki", evidence.rows, self.weights[:, evidence.relations]
         )
         wrong += np.append(self.offsets, 0)[places_in(self.answers, evidence.answers)]
-        return -np.logaddexp(-wrong, -nonsense)
+        return np.minimum(-np.logaddexp(-wrong, -nonsense), evidence.ceilings)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,7 +102,7 @@ def _regression(
     """A row of weights per relation, and the answers with their offsets."""
     from sklearn.linear_model import LogisticRegression
 
-    (rows, relations, answers), width = evidence, len(FEATURES)
+    (rows, relations, answers, _), width = evidence, len(FEATURES)
     if truth.all():
         return np.outer(np.full(m, _CERTAIN), np.arange(width) == 0), answers[:0], np.zeros(0)
     centres, spreads = rows.mean(axis=0), rows.std(axis=0)

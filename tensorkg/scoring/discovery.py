@@ -11,7 +11,7 @@ the share of the relation's facts whose query has more than one.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -31,19 +31,14 @@ _RIVALS = 256  # that a query's sum of weights is estimated from
 _BLOCK_QUERIES = 2048
 _LEAST_WEIGHT = 0.05  # of a typical fact's, per answer, so that a query that fits badly gains none
 _LARGEST_EXPONENT = 60
-_SMALL_REGION = 2**23
+_SMALL = 2**23  # candidate pairs
 
 
-class Region(NamedTuple):
-    """A relation, and the sorted heads and tails to search."""
+class Regions(NamedTuple):
+    """The relations to search, and a function that gives one's sorted entities for an end."""
 
-    relation: int
-    heads: np.ndarray
-    tails: np.ndarray
-
-    @property
-    def size(self) -> int:
-        return len(self.heads) * len(self.tails)
+    relations: list[int]
+    candidates: Callable[[int, int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -122,7 +117,7 @@ class Promise:
 
 def best_triples(
     family: Family,
-    regions: Sequence[Region],
+    regions: Regions,
     k: int,
     left_out: FactIndex,
     reflexive: np.ndarray,
@@ -132,17 +127,21 @@ def best_triples(
     """The coords of the k best triples, by promise or else by score, and that figure.
 
     Ties are in the order of the relations, then of the heads, and then of the tails. `done` is
-    called after each region.
+    called after each relation.
     """
     engine, lock = family.engine, threading.Lock()
     best, values = no_coords(), np.empty(0, engine.dtype)
     parts = family.candidates(TAIL)
-    if any(len(region.tails) == left_out.n for region in regions):
+    shapes = {
+        r: [len(regions.candidates(end, r)) for end in (HEAD, TAIL)] for r in regions.relations
+    }
+    if any(tails == left_out.n for _, tails in shapes.values()):
         parts = [engine.backend.concatenate(parts, 1)]  # once, and not for each relation
 
-    def search(region: Region) -> None:
+    def search(relation: int) -> None:
         nonlocal best, values
-        (relation, heads, tails), leading = region, values
+        heads, tails = (regions.candidates(end, relation) for end in (HEAD, TAIL))
+        leading = values
         barred = left_out.of_relation(relation)[:RELATION]
         barred = barred if reflexive[relation] else np.hstack([barred, [heads, heads]])
         barred = barred[:, np.isin(barred[HEAD], heads) & np.isin(barred[TAIL], tails)]
@@ -164,11 +163,11 @@ def best_triples(
                 best, values = triples[:, kept], joined[kept]
             done()
 
-    # A small region cannot keep the engine busy, so those are searched side by side.
-    engine.map(search, [region for region in regions if 0 < region.size < _SMALL_REGION])
-    for region in regions:
-        if region.size >= _SMALL_REGION:
-            search(region)
+    # A small relation cannot keep the engine busy, so those are searched side by side.
+    engine.map(search, [r for r, (heads, tails) in shapes.items() if 0 < heads * tails < _SMALL])
+    for relation, (heads, tails) in shapes.items():
+        if heads * tails >= _SMALL:
+            search(relation)
     return best, promise.value(values) if promise else values
 
 

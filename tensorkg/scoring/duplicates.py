@@ -13,7 +13,8 @@ mere lookalikes. But each predicts the links that only the other has:
     √(p(a, b) · p(b, a)) − 2c
 
 p(a, b) is the sum of a's scores on those links of b over the sum of b's on all its own, at most
-1, and times links / (links + ¼), since few links say little.
+1, and times links / (links + ¼), since few links say little. So that an entity that fits badly is
+not easy to predict, its own links count for at least half the mean fact's score each.
 """
 
 import numpy as np
@@ -41,10 +42,11 @@ def likely_duplicates(
     links, _ = group([np.concatenate([link_keys(end, facts) for end in (HEAD, TAIL)])])
     scores, owners = np.tile(family.score(facts), 2), facts[[HEAD, TAIL]].ravel()
     by_entity = csr_array((scores, (owners, links)), (len(vectors), links.max(initial=0) + 1))
-    by_link = by_entity.tocsc()
+    by_link, least = by_entity.tocsc(), scores.mean() / 2 if len(scores) else 0
     profiles = Profiles(
         family.engine.array(vectors),
         family.engine.array(_query_sums(ends, facts, np.zeros_like(vectors))),
+        np.maximum(by_entity.sum(axis=1), least * np.diff(by_entity.indptr)).astype(scores.dtype),
         Groups(by_entity.indptr.astype(np.int64), by_entity.indices.astype(np.int64)),
         by_entity.data,
         Groups(by_link.indptr.astype(np.int64), by_link.indices.astype(np.int64)),

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorkg.checks import require_finite_model
 from tensorkg.engines.base import Engine, Groups
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, distinct, pair_keys
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, loop_counts, pair_keys
 from tensorkg.scoring.facts import FactIndex, places_in
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.links import link_keys
@@ -27,17 +27,21 @@ class Evidence(NamedTuple):
     """Per triple: its `FEATURES`, its relation, and a key for the relation with its answer.
 
     The answer is the head or the tail, whichever the relation has more often: the tail if neither.
+    A ceiling bounds the log-odds of a self-loop in a relation that has none. Models score those
+    high, since an entity is like itself.
     """
 
     rows: np.ndarray
     relations: np.ndarray
     answers: np.ndarray
+    ceilings: np.ndarray
 
 
 class _Tables(NamedTuple):
-    """Each entity's neighbours, as keys and as groups, its commonest links, and their holders."""
+    """Each entity's neighbours, as counted keys and as groups, its links, and their holders."""
 
     pairs: np.ndarray
+    pair_counts: np.ndarray
     neighbours: Groups
     keys: np.ndarray
     links: Groups
@@ -61,7 +65,7 @@ def evidence_on(family: Family, facts: FactIndex, coords: np.ndarray) -> Evidenc
             *(np.log(count + 0.5) for count in counts),
             *(count == 0 for count in counts),
             *np.log1p(degrees[coords[:RELATION]]),
-            places_in(tables.pairs, pair_keys(*coords[:RELATION])) >= 0,
+            _others_link(tables, facts, coords),
             np.log(shared + 0.1),
             *np.sqrt(rules),
             np.maximum(*rules),
@@ -70,7 +74,16 @@ def evidence_on(family: Family, facts: FactIndex, coords: np.ndarray) -> Evidenc
     answers = np.where(
         counts[HEAD] > counts[TAIL], link_keys(TAIL, coords), link_keys(HEAD, coords)
     )
-    return Evidence(rows, coords[RELATION], answers)
+    relations, sizes = coords[RELATION], np.bincount(facts.coords[RELATION], minlength=facts.m)
+    odd = (coords[HEAD] == coords[TAIL]) & (loop_counts(facts.coords, facts.m)[relations] == 0)
+    return Evidence(rows, relations, answers, np.where(odd, -np.log1p(sizes[relations]), np.inf))
+
+
+def _others_link(tables: _Tables, facts: FactIndex, coords: np.ndarray) -> np.ndarray:
+    """Whether a fact other than the triple itself links its two entities."""
+    places = places_in(tables.pairs, pair_keys(*coords[:RELATION]))
+    counts = np.where(places >= 0, tables.pair_counts[places], 0)
+    return counts > among(coords, facts.coords) * (1 + (coords[HEAD] == coords[TAIL]))
 
 
 def _best_rule(engine: Engine, tables: _Tables, end: int, coords: np.ndarray) -> np.ndarray:
@@ -94,7 +107,7 @@ def _tables(facts: FactIndex) -> _Tables:
     kept = np.arange(len(ranks)) - pointers[holders] < _MOST_LINKS
     holders, links = holders[kept], commonest[ranks[kept]]
     return _Tables(
-        distinct(pair_keys(owners, others)),
+        *np.unique(pair_keys(owners, others), return_counts=True),
         grouped(owners, others, facts.n),
         keys,
         grouped(holders, links, facts.n),

@@ -1,13 +1,16 @@
 """A model's facts, sorted on demand for the questions that are asked of them."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL, pair_keys
+from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL, distinct, pair_keys
 
 Kept = TypeVar("Kept")
+
+_WORTH_SORTING = 3  # queries
 
 
 class Slots(NamedTuple):
@@ -49,11 +52,12 @@ def places_in(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 class FactIndex:
-    """Distinct facts among n entities and m relations. What it works out, it keeps."""
+    """Facts among n entities and m relations. What it works out, it keeps."""
 
     def __init__(self, coords: np.ndarray, n: int, m: int) -> None:
         self.coords, self.n, self.m = coords, n, m
         self._kept: dict[Any, Any] = {}
+        self._queries = count()
 
     def slots(self, axis: int) -> Slots:
         return self.keep(("slots", axis), lambda: Slots.of(self.coords, axis))
@@ -86,19 +90,22 @@ class FactIndex:
             order = np.argsort(keys)
             return keys[order], self.coords[axis][order]
 
+        if next(self._queries) < _WORTH_SORTING:
+            ones, others = (self.coords[other] for other in OTHER_AXES[axis])
+            return self.coords[axis][(ones == first) & (others == second)]
         keys, answers = self.keep(("answers", axis), sort)
         key = first << 32 | second
         return answers[keys.searchsorted(key) : keys.searchsorted(key + 1)]
 
-    def misfits(self, axis: int, relation: int, types: np.ndarray) -> np.ndarray:
-        """Which entities have a type, and one that the relation never has at this end.
+    def types_at(self, axis: int, relation: int, types: np.ndarray) -> np.ndarray:
+        """The types that the relation has at this end, given each entity's (−1 for none)."""
+        own = distinct(types[self.slots(axis).of_relation(relation).entities])
+        return own[own >= 0]
 
-        A relation that has no typed entity there rules out nobody.
-        """
-        seen = np.zeros(types.max(initial=-1) + 2, bool)  # the last place is for no type
-        seen[types[self.slots(axis).of_relation(relation).entities]] = True
-        seen[-1] = False
-        return ~seen[types] & (types >= 0) & seen.any()
+    def misfits(self, axis: int, relation: int, types: np.ndarray) -> np.ndarray:
+        """Which entities have another type than those. If there are none, nobody does."""
+        usual = self.types_at(axis, relation, types)
+        return ~np.isin(types, usual) & (types >= 0) & (len(usual) > 0)
 
     def keep(self, name: Any, make: Callable[[], Kept]) -> Kept:
         if name not in self._kept:

@@ -62,7 +62,7 @@ class Products:
     def components(self) -> Components:
         """Term by term, and within a term in the order of the columns."""
         rank, axes = self.blocks[0].shape[1], (HEAD, TAIL, RELATION)
-        h, t, r = (np.hstack([*map(self.engine.to_numpy, self.candidates(axis))]) for axis in axes)
+        h, t, r = (vectors_of(self, axis) for axis in axes)
         first = [[rank * self._used(x).index(term.blocks[x]) for term in self.terms] for x in axes]
         columns = np.add.outer(first, np.arange(rank)).reshape(3, -1)
         return Components((h, t, r), columns, np.repeat([c for c, _ in self.terms], rank))
@@ -146,3 +146,8 @@ def all_scores(family: Family, axis: int, coords: np.ndarray) -> np.ndarray:
     scores = engine.empty((len(queries), len(candidates)))
     engine.map_rows(lambda rows: [rows @ candidates.T], [queries], out=scores)
     return engine.to_numpy(scores)
+
+
+def vectors_of(family: Family, axis: int) -> np.ndarray:
+    """A new NumPy matrix with a row per label of this axis."""
+    return np.hstack([*map(family.engine.to_numpy, family.candidates(axis))])

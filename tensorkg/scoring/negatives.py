@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, distinct, reverse
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, distinct, group, reverse
 from tensorkg.scoring.facts import Slots
 
 TRUE, WRONG, NONSENSE = range(3)
@@ -35,6 +35,7 @@ def examples(
     show that those are false.
     """
     facts = np.hstack([facts, true])
+    facts = facts.take(group(facts)[1], axis=1)
     true, false = (x[:, rng.permutation(x.shape[1])[:most]] for x in (true, false))
     repeats = int(np.clip(_LEAST_DRAWS // true.shape[1], *_DRAWS_EACH))
     total = min(true.shape[1], false.shape[1] or most)

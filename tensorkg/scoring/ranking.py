@@ -3,9 +3,9 @@
 import numpy as np
 
 from tensorkg.engines.base import Groups, Queries
-from tensorkg.graph.coords import HEAD, RELATION, TAIL
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, among
 from tensorkg.scoring.families import Family
-from tensorkg.scoring.queries import QuerySet, grouped
+from tensorkg.scoring.queries import QuerySet
 
 
 def rank_answers(family: Family, axis: int, triples: np.ndarray, facts: np.ndarray) -> np.ndarray:
@@ -13,32 +13,25 @@ def rank_answers(family: Family, axis: int, triples: np.ndarray, facts: np.ndarr
 
     Filtering leaves out the rivals that `facts` or the triples themselves show to be true.
     """
+    return _ranks(family, axis, triples, np.hstack([facts, triples]))
+
+
+def rank_each(family: Family, axis: int, triples: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """Filtered ranks of triples that may be false, and so do not filter each other out."""
+    return _ranks(family, axis, triples, left_out)[0] - ~among(triples, left_out) / 2
+
+
+def _ranks(family: Family, axis: int, triples: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     asked = QuerySet(axis, triples)
     order = np.argsort(asked.of_triple, kind="stable")
     pointers = np.searchsorted(asked.of_triple[order], np.arange(len(asked) + 1))
     answers = Groups(pointers, triples[axis][order].astype(np.int64))
-    known = asked.gather(*asked.answers_in(np.hstack([facts, triples])))
+    known = asked.gather(*asked.answers_in(left_out))
     ranks = np.empty((2, len(order)))
     ranks[:, order] = family.engine.ranks(
         _vectors(family, asked), family.candidates(axis), answers, known
     )
     return ranks
-
-
-def rank_each(family: Family, axis: int, triples: np.ndarray, facts: np.ndarray) -> np.ndarray:
-    """Filtered ranks of triples that may be false, and so do not filter each other out."""
-    asked, count = QuerySet(axis, triples), triples.shape[1]
-    pointers, answers = asked.gather(*asked.answers_in(facts))
-    sizes, own = np.diff(pointers)[asked.of_triple], triples[axis].astype(np.int64)
-    owners = np.repeat(np.arange(count), sizes)
-    places = np.arange(len(owners)) + (pointers[asked.of_triple] + sizes - sizes.cumsum())[owners]
-    known = grouped(np.append(owners, np.arange(count)), np.append(answers[places], own), count)
-    return family.engine.ranks(
-        lambda block: family.queries(axis, triples[:, block]),
-        family.candidates(axis),
-        Groups(np.arange(count + 1), own),
-        known,
-    )[0]
 
 
 def best_answers(
@@ -48,27 +41,27 @@ def best_answers(
     k: int,
     facts: np.ndarray,
     reflexive: np.ndarray,
-    among: np.ndarray | None = None,
+    only: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each triple, the k best labels on this axis (−1 where they run out), and their scores.
 
     Args:
         facts: Triples to leave out.
         reflexive: For each relation, whether it may link an entity to itself.
-        among: The sorted positions of the only labels to consider.
+        only: The sorted positions of the only labels to consider.
     """
     asked = QuerySet(axis, triples)
     loops = self_loops(axis, asked.coords, reflexive)
     queries, answers = np.hstack([asked.answers_in(facts), loops])
     candidates = family.candidates(axis)
-    if among is not None:
-        candidates = [block[among] for block in candidates]
-        listed = np.isin(answers, among)
-        queries, answers = queries[listed], np.searchsorted(among, answers[listed])
+    if only is not None:
+        candidates = [block[only] for block in candidates]
+        listed = np.isin(answers, only)
+        queries, answers = queries[listed], np.searchsorted(only, answers[listed])
     best, scores = family.engine.top_k(
         _vectors(family, asked), candidates, asked.gather(queries, answers), k
     )
-    best = best if among is None else np.append(among, -1)[best]
+    best = best if only is None else np.append(only, -1)[best]
     return best[asked.of_triple], scores[asked.of_triple]
 
 

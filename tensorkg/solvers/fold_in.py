@@ -13,7 +13,8 @@ from tensorkg.solvers.sgd import Recipe, sgd
 from tensorkg.solvers.sweeps import Options
 from tensorkg.solvers.weighted_als import Weights, descent_rule
 
-_EXACT_ROUNDS, _DESCENT_ROUNDS = (1, 10), (2, 3)  # without links between new entities, and with
+# By whether some new entities link to each other.
+_EXACT_ROUNDS, _DESCENT_ROUNDS = {False: 1, True: 10}, {False: 2, True: 3}
 _EPOCHS, _LEAST_STEPS = 8, 150
 
 
@@ -87,7 +88,7 @@ def _alternate(
             if tensor is not None:
                 own = [f[new.first :] if each == axis else f for each, f in enumerate(factors)]
                 own[axis][:], added, *_ = step(tensor, axis, own, grams)
-                grams[axis] = old[axis] + new.linked * added
+                grams[axis] = old[axis] + added if new.linked else old[axis]
 
 
 def fold_into_cores(

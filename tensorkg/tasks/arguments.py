@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tensorkg.models.base import Model
-from tensorkg.models.completion import positions_of
+from tensorkg.models.questions import positions_of
 
 
 def require_model(task: str, model: Any) -> Model:
@@ -13,6 +13,14 @@ def require_model(task: str, model: Any) -> Model:
         raise TypeError(f"{task} takes a fitted model first, not {model!r:.60}.")
     model.checked_factors()
     return model
+
+
+def require_link_model(model: Model) -> None:
+    if model.solver_.stated_only:
+        raise ValueError(
+            "A fit with unobserved=0 predicts values, and cannot tell a false link from a true "
+            "one. Use a model that was fitted without it."
+        )
 
 
 def chosen(model: Model, axis: int, labels: Any) -> np.ndarray | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.checks import Seed, generator, require_finite_model, share
-from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, among, group
+from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, among, group, only_links
 from tensorkg.graph.entity_info import described
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import label_index, unknown_label
@@ -16,13 +16,15 @@ from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.questions import held_graph
 from tensorkg.scoring.calibration import Calibration, Odds
-from tensorkg.scoring.evidence import evidence_on
+from tensorkg.scoring.evidence import FEATURES, evidence_on
 from tensorkg.scoring.facts import FactIndex
-from tensorkg.scoring.negatives import examples
-from tensorkg.scoring.ranking import rank_each
+from tensorkg.scoring.negatives import TRUE, examples
+from tensorkg.scoring.ranking import rank_each, self_loops
 from tensorkg.tasks.arguments import require_model
 
 _NONSENSE_IF_GIVEN, _NONSENSE_IF_DRAWN = 0.05, 0.2
+_FEW = 10
+_NOTES = "A training fact.", "The relation never links an entity to itself."
 _HINTS = 20  # each searches the whole vocabulary
 
 
@@ -59,7 +61,12 @@ def calibrate(
     nonsense = _NONSENSE_IF_GIVEN if false.size else _NONSENSE_IF_DRAWN
     coords, kinds, trust = examples(true, false, model.known_facts(known), nonsense, rng)
     with model.scoring() as family:
-        odds = Odds.fit(evidence_on(family, facts, coords), kinds, trust, facts.m, false.size > 0)
+        evidence = evidence_on(family, facts, coords)
+        # Some splits hold out no linked pair. That says nothing about the claims to come.
+        linked = evidence.rows[:, FEATURES.index("linked")]
+        if linked[kinds == TRUE].mean() < np.mean(~only_links(facts.coords)) / 4:
+            linked[:] = 0
+        odds = Odds.fit(evidence, kinds, trust, facts.m, by_answer=false.size > 0)
     odds = odds.times(true_share / (1 - true_share))
     calibration = Calibration(odds, true_share, true.shape[1], false.shape[1])
     return model.altered(calibration_=calibration)
@@ -84,19 +91,26 @@ def labelled_triples(
     if (both := among(false, true)).any():
         triple = tuple(model.table(false[:, both]).iloc[:1, :3].to_numpy(object)[0])
         raise ValueError(f"{triple} is among both the positives and the negatives.")
-    # The model has learned its own facts by heart, so their scores say nothing of others'.
-    seen = among(true, facts.coords)
+    true = _unseen(true, facts, "positives")
+    if true.shape[1] < _FEW:
+        warnings.warn(
+            f"Probabilities from only {true.shape[1]} positives are guesses.", stacklevel=3
+        )
+    return true, _unseen(false, facts, "negatives")
+
+
+def _unseen(triples: np.ndarray, facts: FactIndex, name: str) -> np.ndarray:
+    """The model has learned its own facts by heart, so their scores say nothing of others'."""
+    if not (seen := among(triples, facts.coords)).any():
+        return triples
     if seen.all():
         raise ValueError(
-            "The model was fitted on all of the positives. Hold some triples out of the fit, "
+            f"The model was fitted on all of the {name}. Hold some triples out of the fit, "
             "as split does, and calibrate on those."
         )
-    if seen.any():
-        warnings.warn(
-            f"{seen.sum():,} of the positives are left out, since the model was fitted on them.",
-            stacklevel=3,
-        )
-    return true[:, ~seen], false
+    message = f"{seen.sum():,} of the {name} are left out, since the model was fitted on them."
+    warnings.warn(message, stacklevel=4)
+    return triples[:, ~seen]
 
 
 def _usable(model: Model, facts: FactIndex, graph: KnowledgeGraph) -> np.ndarray:
@@ -111,9 +125,9 @@ def check(model: Model, rows: Any, *, known: Any = ()) -> pd.DataFrame:
 
     - `score`, and the `rank` of the tail among all entities, without other known answers;
     - `probability`, only if the model is calibrated;
-    - `verdict`: "true" or "false" by that, and otherwise "uncalibrated". It is "unknown" where a
-      label is in none of the model's facts, and the figures are then NaN;
-    - `note`, which names such a label, or says that the model was fitted on the triple.
+    - `verdict`: "true" or "false" by that, and otherwise "uncalibrated". It is "known" for a
+      training fact, and "unknown" where a label is in none. The figures are then NaN;
+    - `note`, which names such labels.
 
     Args:
         known: More true triples, which a rank leaves out.
@@ -133,7 +147,10 @@ def check(model: Model, rows: Any, *, known: Any = ()) -> pd.DataFrame:
     with model.scoring() as family:
         figures = {"score": family.score(triples)}
         require_finite_model(figures["score"])
-        figures["rank"] = rank_each(family, TAIL, triples, model.known_facts(known))
+        looping, _ = self_loops(TAIL, triples, model.reflexive_)
+        loops = triples[:, looping][[HEAD, HEAD, RELATION]]
+        left_out = np.hstack([model.known_facts(known), loops])
+        figures["rank"] = rank_each(family, TAIL, triples, left_out)
         verdicts: Any = "uncalibrated"
         if calibration:
             figures["probability"] = calibration.probabilities(evidence_on(family, facts, triples))
@@ -146,7 +163,10 @@ def check(model: Model, rows: Any, *, known: Any = ()) -> pd.DataFrame:
         column[judged] = values
         return column
 
-    notes = spread(np.where(among(triples, facts.coords), "A training fact.", ""), "")
+    trained = among(triples, facts.coords)
+    verdicts = np.where(trained, "known", verdicts)
+    odd = (triples[HEAD] == triples[TAIL]) & ~model.reflexive_[triples[RELATION]]
+    notes = spread(np.select([trained, odd], _NOTES, ""), "")
     notes[~judged] = _reasons(model, facts, [x[~judged] for x in labels], coords[:, ~judged])
     columns = {
         **{AXES[axis]: label_index(labels[axis]) for axis in (HEAD, RELATION, TAIL)},
@@ -161,7 +181,7 @@ def check(model: Model, rows: Any, *, known: Any = ()) -> pd.DataFrame:
 def _reasons(
     model: Model, facts: FactIndex, labels: list[np.ndarray], coords: np.ndarray
 ) -> list[str]:
-    """For each triple that cannot be judged, the first label that is why."""
+    """For each triple that cannot be judged, the labels that are why."""
     reasons: dict[Any, str] = {}
 
     def reason(row: int, axis: int) -> str:
@@ -175,4 +195,7 @@ def _reasons(
             reasons[kind, label] = str(unknown_label(known, label, kind))
         return reasons.get((kind, label), f"Unknown {kind} {label!r}.")
 
-    return [reason(*place) for place in enumerate(facts.in_use(coords).argmin(axis=0))]
+    return [
+        " ".join(reason(row, axis) for axis in (HEAD, RELATION, TAIL) if not used[axis])
+        for row, used in enumerate(facts.in_use(coords).T)
+    ]

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.checks import flag, one_of, require_finite_model
-from tensorkg.graph.coords import HEAD, RELATION, TAIL
+from tensorkg.graph import splitting
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, group
 from tensorkg.models.base import Model
-from tensorkg.models.completion import answer_count
 from tensorkg.models.progress import progress_bar
-from tensorkg.scoring.discovery import Promise, Region, best_triples
+from tensorkg.models.questions import answer_count
+from tensorkg.scoring.discovery import Promise, Regions, best_triples
 from tensorkg.scoring.evidence import evidence_on
 from tensorkg.tasks.arguments import chosen, require_model
 
@@ -52,29 +53,32 @@ def discover(
         searched = np.intersect1d(searched, chosen(model, RELATION, relations))  # type: ignore[arg-type]
     exhaustive, by = flag("exhaustive", exhaustive), one_of("by", by, ("promise", "score"))
 
-    alike: dict[bytes, np.ndarray] = {}  # so that many relations do not each hold all the entities
-
     def candidates(end: int, relation: int) -> np.ndarray:
         if given[end] is None and not exhaustive:
             return facts.slots(end).of_relation(relation).entities
         entities: Any = everyone if given[end] is None else given[end]
         if types is None:
             return entities
-        entities = entities[~facts.misfits(end, relation, types)[entities]]
-        return alike.setdefault(entities.tobytes(), entities)
+        return entities[~facts.misfits(end, relation, types)[entities]]
 
-    regions = [Region(r, candidates(HEAD, r), candidates(TAIL, r)) for r in searched.tolist()]
+    regions = Regions(searched.tolist(), candidates)
     k = answer_count(k, facts.n**2 * len(searched))
-    bar = progress_bar(regions, "Discovering", "relation", model.verbose)
+    bar = progress_bar(searched, "Discovering", "relation", model.verbose)
     with bar, model.scoring() as family:
         require_finite_model(*model.factors_)
         promise = None
         if by == "promise" and not (solver.closed_world or solver.stated_only):
             promise = Promise(family, facts, None if solver.squares_errors else model.value_scale_)
         left_out = model.fact_index(known)
+        wanted = k * (2 if model.symmetric_[searched].any() else 1)
         coords, values = best_triples(
-            family, regions, k, left_out, model.reflexive_, promise, bar.update
+            family, regions, wanted, left_out, model.reflexive_, promise, bar.update
         )
+        # The two directions of a symmetric relation are one fact.
+        first = group([splitting.units(coords, model.symmetric_[coords[RELATION]], "triple")])[1][
+            :k
+        ]
+        coords, values = coords[:, first], values[first]
         columns = {"score": family.score(coords)}
         require_finite_model(columns["score"])
         if by == "promise":

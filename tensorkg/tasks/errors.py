@@ -20,11 +20,12 @@ from tensorkg.scoring.families import Family
 from tensorkg.scoring.negatives import MOST_EXAMPLES, examples
 from tensorkg.scoring.ranking import best_answers
 from tensorkg.solvers.settings import Solver
-from tensorkg.tasks.arguments import require_model
+from tensorkg.tasks.arguments import require_link_model, require_model
 from tensorkg.tasks.refitting import variant
 
 _REDEALS = 12
 _NONSENSE = 0.5  # errors of the wrong type, for each of the right type
+_VERDICTS = {"suspect": 0.9, "doubtful": 0.5, "plausible": -1}
 _ENDS = {"likelier_head": HEAD, "likelier_tail": TAIL}
 
 
@@ -43,10 +44,11 @@ def find_errors(
     - `suspicion`, from 0 to 1, compares across relations. At 0.5 a fact looks as much like a
       made-up one as like a true one. Most facts are true, so more is only a reason to look;
     - `score` is that fit's;
-    - `verdict` is "suspect" above 0.5, and otherwise "plausible". It is "not enough evidence" for
-      a fact with an entity or a relation that has no other, and those come last;
-    - `likelier_head` and `likelier_tail` are that fit's best other choice among the relation's
-      heads or tails, if it scores higher and is no fact yet.
+    - `verdict` is "suspect" above 0.9, "doubtful" above 0.5, and otherwise "plausible". It is "not
+      enough evidence" for a fact with an entity or a relation that has no other. Those come last;
+    - `likelier_tail` and `likelier_head` are that fit's best other choice among the relation's
+      tails or heads, if it scores higher and is no fact yet. A relation whose tails each have
+      many heads gets no head, which would be just another of them.
 
     Args:
         triples: List only these: a graph, or rows. Any that the model lacks join its facts. A
@@ -60,7 +62,7 @@ def find_errors(
     >>> ("Emmy Noether", "physics") in zip(suspects["head"], suspects["tail"])
     True
     """
-    require_model("find_errors", model)
+    require_link_model(require_model("find_errors", model))
     folds, rng = whole_number("folds", folds, least=2), generator(random_state)
     k = None if k is None else whole_number("k", k)
     solver, (facts, listed) = _refitting_solver(model), _facts(model, triples)
@@ -92,7 +94,7 @@ def find_errors(
             suspicion[held] = chances(-odds.logarithms(evidence))
     order = np.flatnonzero(listed)[np.argsort(-suspicion[listed], kind="stable")][:k]
     verdicts = np.select(
-        [suspicion > 0.5, suspicion <= 0.5], ["suspect", "plausible"], "not enough evidence"
+        [suspicion > least for least in _VERDICTS.values()], [*_VERDICTS], "not enough evidence"
     )
     return model.table(
         facts.coords[:, order],
@@ -106,11 +108,6 @@ def find_errors(
 def _refitting_solver(model: Model) -> Solver:
     """The settings of the model's own fit, which spares the trials."""
     solver = model.solver_
-    if solver.stated_only:
-        raise ValueError(
-            "A fit with unobserved=0 predicts values, and cannot tell a false link from a true "
-            "one. Use a model that was fitted without it."
-        )
     if solver.start_method is None:  # a given start has seen the facts
         return solver.changed(init="auto", max_iter=type(solver)().max_iter)
     if solver.squares_errors and "valid_mrr" in model.history_:
@@ -164,8 +161,8 @@ def _likelier(
     """Each triple's best other head and best other tail, or −1 if that scores no higher."""
     likelier = np.full((2, len(scores)), -1)
     for relation, rows in pd.RangeIndex(len(scores)).groupby(triples[RELATION]).items():
-        for end in (HEAD, TAIL):
-            usual = facts.slots(end).of_relation(relation).entities
+        heads, tails = (facts.slots(end).of_relation(relation).entities for end in (HEAD, TAIL))
+        for end, usual in [(TAIL, tails), (HEAD, heads)][: 1 + (len(heads) <= 2 * len(tails))]:
             best, theirs = best_answers(
                 family, end, triples[:, rows], 1, facts.of_relation(relation), reflexive, usual
             )

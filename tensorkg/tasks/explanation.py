@@ -5,16 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import one_of, require_finite_model, whole_number
-from tensorkg.graph.coords import HEAD, RELATION, TAIL
+from tensorkg.checks import one_of, whole_number
+from tensorkg.graph.coords import RELATION
 from tensorkg.graph.knowledge_graph import row_coords
 from tensorkg.models.base import Model
-from tensorkg.scoring.links import Ends
+from tensorkg.scoring.support import support_of
 from tensorkg.tasks.arguments import require_model
 from tensorkg.tasks.concepts import components_of
-
-_RIDGE = 3.0  # per link, beside the mean square of the queries' entries
-_BLOCK_LINKS = 4096
 
 
 def explain(
@@ -32,10 +29,10 @@ def explain(
     Give its three labels, or one tuple of them.
 
     Args:
-        by: With "facts", a row is another fact of the head or of the tail. Its `support` is its
-            estimated share of all that speaks for the triple. With "components", a row is one of
-            `concepts`, with its heaviest head, relation and tail. Its `contribution` is its exact
-            part of the score.
+        by: With "facts", a row is another fact of the head or of the tail. Its `support` estimates
+            what it adds to the score, as a fraction of a fact's. With "components", a row is one
+            of `concepts`, with its heaviest head, relation and tail. Its `contribution` is its
+            exact part of the score.
         known: The facts of a model that was saved without them.
 
     >>> import tensorkg as tk
@@ -55,32 +52,9 @@ def explain(
     near = np.isin(facts[:RELATION], triple[:RELATION]).any(axis=0)
     facts = facts[:, near & (facts != triple).any(axis=0)]
     with model.scoring() as family:
-        support = np.add(*(_support(Ends(family), end, triple, facts) for end in (HEAD, TAIL)))
+        support = support_of(family, triple, facts)
     best = np.argsort(-support, kind="stable")[: min(k, np.sum(support > 0))]
-    return model.table(facts[:, best], support=support[best] / support[support > 0].sum())
-
-
-def _support(ends: Ends, end: int, triple: np.ndarray, facts: np.ndarray) -> np.ndarray:
-    """What each fact adds to the score, through the entity at this end of the triple.
-
-    An entity's vector is close to the ridge regression A⁻¹ Σ q of its links' queries, with
-    A = Σ q qᵀ + λI. So the triple's score, with query p, splits into a term pᵀA⁻¹q per link.
-    """
-    own, blocks = ends.queries(end, triple)[0].astype(np.float64), []
-    for side in (HEAD, TAIL):
-        links = np.flatnonzero(facts[side] == triple[end])
-        blocks += [(side, links[i : i + _BLOCK_LINKS]) for i in range(0, len(links), _BLOCK_LINKS)]
-    normal, support = np.zeros((len(own), len(own))), np.zeros(facts.shape[1])
-    for side, links in blocks:
-        queries = ends.queries(side, facts[:, links]).astype(np.float64)
-        normal += queries.T @ queries
-    require_finite_model(normal, own)
-    if normal.any():
-        normal[np.diag_indices_from(normal)] += _RIDGE * np.trace(normal) / len(own)
-        direction = np.linalg.solve(normal, own)
-        for side, links in blocks:
-            support[links] += ends.queries(side, facts[:, links]) @ direction
-    return support
+    return model.table(facts[:, best], support=support[best])
 
 
 def _by_components(model: Model, triple: np.ndarray, k: int) -> pd.DataFrame:

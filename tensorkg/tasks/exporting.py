@@ -16,6 +16,7 @@ from tensorkg.files import FilePath, replacing
 from tensorkg.graph.coords import RELATION
 from tensorkg.graph.entity_info import EntityInfo, display_names
 from tensorkg.models.base import Model
+from tensorkg.scoring.families import vectors_of
 from tensorkg.tasks.arguments import require_model
 
 FORMATS = ("tsv", "csv", "word2vec", "word2vec-binary", "projector")
@@ -85,7 +86,7 @@ def _embeddings(
     if not flag("relations", relations):
         return "entity", model.entity_embeddings().to_numpy(), model.entities_, model.entity_info_
     with model.scoring() as family:
-        vectors = np.hstack([*map(family.engine.to_numpy, family.candidates(RELATION))])
+        vectors = vectors_of(family, RELATION)
     return "relation", vectors, model.relations_, None
 
 

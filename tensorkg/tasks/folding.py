@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from tensorkg.checks import require_finite_model
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, group, reverse
+from tensorkg.graph.coords import HEAD, RELATION, among, group, loop_counts, reverse
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import (
     LabelTypeError,
@@ -50,23 +50,17 @@ def fold_in(model: Model, rows: Any, *, known: Any = ()) -> Model:
     # The solvers fit the last rows: first those of new labels, then stand-ins for unused ones.
     new = np.flatnonzero((np.bincount(coords[:RELATION].ravel(), minlength=len(old)) > 0) & ~old)
     added, unused = new[new >= facts.n], new[new < facts.n]
-    count, rows_of = facts.n + len(added), np.arange(len(old), dtype=np.int32)
-    rows_of[np.append(added, unused)] = facts.n + np.arange(len(new))
-    links = ~old[coords[HEAD]] | ~old[coords[TAIL]]
-    linking = np.vstack([rows_of[coords[:RELATION, links]], coords[RELATION, links]])
+    count, links = facts.n + len(added), ~old[coords[:RELATION]].all(axis=0)
+    linking = _renumbered(coords[:, links], np.append(added, unused), facts.n)
     grown = folded_factors(model, facts.coords, linking, values[links], facts.n + len(new))
     for factor in grown:
         require_finite_model(factor[facts.n :])
         factor[unused] = factor[count:]
 
-    rows_of[unused] = unused
-    stated = np.vstack([rows_of[coords[:RELATION]], coords[RELATION]])
-    fresh = links.copy()
+    stated, fresh = _renumbered(coords, added, facts.n), values > 0
     if not links.all():
-        fresh[~links] = ~among(stated[:, ~links], facts.coords)
-    stated = stated.compress(fresh & (values > 0), axis=1)
-    reflexive = model.reflexive_.copy()
-    reflexive[stated[RELATION][stated[HEAD] == stated[TAIL]]] = True
+        fresh &= ~among(stated, facts.coords)
+    stated = stated.compress(fresh, axis=1)
     entities = entities.delete(np.setdiff1d(np.arange(facts.n, len(entities)), added))
     info = model.entity_info_ and model.entity_info_.padded(count)
     if graph.entity_info:
@@ -77,9 +71,16 @@ def fold_in(model: Model, rows: Any, *, known: Any = ()) -> Model:
         entity_info_=info,
         facts_=None if model.facts_ is None else np.hstack([model.facts_, stated]),
         fact_count_=model.fact_count_ + stated.shape[1],
-        reflexive_=reflexive,
+        reflexive_=model.reflexive_ | (loop_counts(stated, facts.m) > 0),
         relative_error_=None,
     )
+
+
+def _renumbered(coords: np.ndarray, entities: np.ndarray, first: int) -> np.ndarray:
+    """With these entities numbered from `first` on."""
+    numbers = np.arange(max(coords.max(), entities.max(initial=0)) + 1, dtype=np.int32)
+    numbers[entities] = first + np.arange(len(entities))
+    return np.vstack([numbers[coords[:RELATION]], coords[RELATION]])
 
 
 def _triples(model: Model, graph: KnowledgeGraph) -> tuple[np.ndarray, np.ndarray, pd.Index]:

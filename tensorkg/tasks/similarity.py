@@ -5,17 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import one_of, require_finite_model
-from tensorkg.engines.base import Pairs
+from tensorkg.checks import one_of
 from tensorkg.graph.coords import HEAD, RELATION
 from tensorkg.graph.entity_info import described
 from tensorkg.models.base import Model
-from tensorkg.models.completion import answer_count, positions_of
+from tensorkg.models.questions import answer_count, positions_of
 from tensorkg.scoring.duplicates import likely_duplicates
-from tensorkg.scoring.families import Family
-from tensorkg.scoring.links import Ends
-from tensorkg.scoring.queries import grouped
-from tensorkg.tasks.arguments import chosen, require_model
+from tensorkg.scoring.nearest import nearest
+from tensorkg.tasks.arguments import chosen, require_link_model, require_model
 
 
 def similar(
@@ -62,44 +59,12 @@ def similar(
     k = answer_count(k, *([len(labels) ** 2] if asked is None else [len(labels), len(asked)]))
     with model.scoring() as family:
         if asked is None or by == "duplicate":
+            require_link_model(model)
             facts = model.training_index(known).coords
             found, shared = likely_duplicates(family, facts, types, asked, k)
             figures = {"similarity": found.values, "shared_links": shared}
         else:
-            found = _nearest(family, axis, asked, chosen(model, axis, candidates), types, k)
+            found = nearest(family, axis, asked, chosen(model, axis, candidates), types, k)
             figures = {"similarity": found.values}
     places = {"relation" if axis == RELATION else "entity": found.rows, "other": found.columns}
     return described({name: labels[x] for name, x in places.items()} | figures, info, places)
-
-
-def _nearest(
-    family: Family,
-    axis: int,
-    asked: np.ndarray,
-    among: np.ndarray | None,
-    types: np.ndarray | None,
-    k: int,
-) -> Pairs:
-    """By cosine. A vector of zeros has no direction, and so is near to nothing."""
-    engine = family.engine
-    parts = family.candidates(RELATION) if axis == RELATION else Ends(family).parts
-    vectors = np.hstack([*map(engine.to_numpy, parts)])
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    require_finite_model(lengths)
-    vectors /= np.where(lengths > 0, lengths, 1)[:, None]
-    kinds = np.full(len(vectors), -1) if types is None or among is not None else types
-    eligible = np.flatnonzero(lengths) if among is None else among[lengths[among] > 0]
-    best, cosines = np.full((len(asked), k), -1), np.zeros((len(asked), k), vectors.dtype)
-    for kind in np.unique(kinds[asked]):
-        rows = np.flatnonzero((kinds[asked] == kind) & (lengths[asked] > 0))
-        others = eligible if kind < 0 else eligible[np.isin(kinds[eligible], (kind, -1))]
-        if len(rows) and len(others):
-            own, itself = engine.array(vectors[asked[rows]]), np.isin(asked[rows], others)
-            excluded = grouped(
-                np.flatnonzero(itself), others.searchsorted(asked[rows][itself]), len(rows)
-            )
-            pool = engine.array(vectors if len(others) == len(vectors) else vectors[others])
-            places, cosines[rows] = engine.top_k(own.__getitem__, [pool], excluded, k)
-            best[rows] = np.append(others, -1)[places]
-    found = best >= 0
-    return Pairs(asked.repeat(found.sum(axis=1)), best[found], cosines[found].clip(-1, 1))

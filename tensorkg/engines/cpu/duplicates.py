@@ -4,9 +4,8 @@ import numpy as np
 
 from tensorkg.engines.base import Pairs, Profiles
 from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.engines.cpu.heaps import Leaders, replace_worst, sort_heaps
 from tensorkg.engines.cpu.layout import Span, even_blocks
-from tensorkg.engines.cpu.pairs import Leaders
-from tensorkg.engines.cpu.ranking import replace_worst, sort_heaps
 from tensorkg.engines.cpu.threads import Threads
 
 _BLOCK_SCORES, _BLOCK_ROWS = 2**22, (8, 256)
@@ -16,8 +15,7 @@ def duplicates(profiles: Profiles, asked: np.ndarray | None, k: int, threads: Th
     x, y, n = profiles.vectors, profiles.sums, len(profiles.vectors)
     rows, leaders = np.arange(n) if asked is None else asked, Leaders(k, 0, x.dtype)
     lengths = np.sqrt(np.einsum("ij,ij->i", x, x))
-    own = np.einsum("ij,ij->i", x, y)
-    inverses = np.array([np.where(each > 0, 1 / each, 0) for each in (lengths, own)])
+    inverses = np.array([np.where(each > 0, 1 / each, 0) for each in (lengths, profiles.totals)])
     ids = np.full((0 if asked is None else len(asked), k), -1)
     values = np.zeros(ids.shape, x.dtype)
 
@@ -27,11 +25,13 @@ def duplicates(profiles: Profiles, asked: np.ndarray | None, k: int, threads: Th
         products = of_vectors[: len(block)], x[block] @ y[first:].T, of_vectors[len(block) :]
         if asked is None:
             heap = leaders.heap(len(block) * n)
-            _keep_best(block, first, products, inverses, profiles, True, *np.atleast_2d(*heap))
+            _keep_most_alike(
+                block, first, products, inverses, profiles, True, *np.atleast_2d(*heap)
+            )
             leaders.add(*heap)
         else:
             heaps = ids[slice(*span)], values[slice(*span)]
-            _keep_best(block, first, products, inverses, profiles, False, *heaps)
+            _keep_most_alike(block, first, products, inverses, profiles, False, *heaps)
             sort_heaps(*heaps)
 
     threads.map(search_block, even_blocks(0, len(rows), np.clip(_BLOCK_SCORES // n, *_BLOCK_ROWS)))
@@ -41,7 +41,7 @@ def duplicates(profiles: Profiles, asked: np.ndarray | None, k: int, threads: Th
 
 
 @kernel
-def _keep_best(
+def _keep_most_alike(
     block: np.ndarray,
     first: int,
     products: tuple[np.ndarray, np.ndarray, np.ndarray],

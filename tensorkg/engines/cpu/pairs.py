@@ -1,42 +1,17 @@
 """The best entries of a whole matrix of scores, which is never stored."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
 
 from tensorkg.engines.base import Groups, Pairs, Queries, Weighing
 from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.engines.cpu.heaps import Leaders, replace_worst
 from tensorkg.engines.cpu.layout import Span
-from tensorkg.engines.cpu.ranking import Candidates, cursors_of, replace_worst, strike_out
+from tensorkg.engines.cpu.ranking import Candidates, cursors_of, strike_out
 from tensorkg.engines.cpu.threads import Threads
 
 _STRETCH = 128
-
-
-class Leaders:
-    """The k best entries that the blocks have handed in, with ties in the order of their ids."""
-
-    def __init__(self, k: int, floor: float, dtype: np.dtype) -> None:
-        self._k, self._floor, self._lock = k, floor, threading.Lock()
-        self.ids, self.values = np.empty(0, np.int64), np.empty(0, dtype)
-
-    def heap(self, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """An empty heap for a block of this many entries. It takes none that cannot lead."""
-        values = self.values
-        bar = values.dtype.type(values[-1] if len(values) == self._k else self._floor)
-        size = max(min(self._k, most), 1)
-        return np.full(size, -1), np.full(size, np.nextafter(bar, -np.inf, dtype=values.dtype))
-
-    def add(self, ids: np.ndarray, values: np.ndarray) -> None:
-        if (found := ids >= 0).any():
-            with self._lock:
-                ids, values = np.append(self.ids, ids[found]), np.append(self.values, values[found])
-                best = np.lexsort((ids, -values))[: self._k]
-                self.ids, self.values = ids[best], values[best]
-
-    def pairs(self, columns: int) -> Pairs:
-        return Pairs(*np.divmod(self.ids, columns), self.values)
 
 
 def top_pairs(
@@ -52,12 +27,15 @@ def top_pairs(
     rows, columns = (np.array(weighing, dtype) for weighing in weighings)
     leaders, count = Leaders(k, floor, dtype), len(parts[0])
 
+    if rows.shape[1] != len(excluded.pointers) - 1 or columns.shape[1] != count:
+        raise ValueError("There must be a weighing for each query and for each candidate.")
+
     def search_block(span: Span) -> None:
         vectors, cursors = queries(slice(*span)), cursors_of(excluded, span)
         heap = leaders.heap(len(vectors) * count)
         for scores, start in candidates.tiles(vectors):
             strike_out(scores, start, cursors, excluded.members)
-            _keep_best(scores, span[0], start, rows, columns, *heap)
+            _keep_leaders(scores, span[0], start, rows, columns, *heap)
         leaders.add(*heap)
 
     threads.map(search_block, candidates.blocks)
@@ -65,7 +43,7 @@ def top_pairs(
 
 
 @kernel
-def _keep_best(
+def _keep_leaders(
     scores: np.ndarray,
     top: int,
     left: int,

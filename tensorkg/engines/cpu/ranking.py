@@ -13,6 +13,7 @@ import numpy as np
 from tensorkg.checks import require_finite_model
 from tensorkg.engines.base import Groups, Queries
 from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.engines.cpu.heaps import replace_worst, sort_heaps
 from tensorkg.engines.cpu.layout import Span, even_blocks
 from tensorkg.engines.cpu.scores import dot
 from tensorkg.engines.cpu.threads import Threads
@@ -262,28 +263,3 @@ def _score_again(
             score += dot(vector[done : done + width], row[start : start + width])
             done += width
     return score
-
-
-@kernel
-def replace_worst(ids: np.ndarray, values: np.ndarray, new_id: int, new_value: float) -> None:
-    """The heap's root is its worst entry: the lowest score and, among equals, the last id."""
-    at = 0
-    while 2 * at + 1 < len(ids):
-        child = 2 * at + 1
-        other = min(child + 1, len(ids) - 1)
-        if (values[other], -ids[other]) < (values[child], -ids[child]):
-            child = other
-        if (new_value, -new_id) < (values[child], -ids[child]):
-            break
-        ids[at], values[at], at = ids[child], values[child], child
-    ids[at], values[at] = new_id, new_value
-
-
-@kernel
-def sort_heaps(ids: np.ndarray, values: np.ndarray) -> None:
-    """Put each row's best entry first."""
-    for i in range(len(ids)):
-        for last in range(ids.shape[1] - 1, 0, -1):
-            worst_id, worst = ids[i, 0], values[i, 0]
-            replace_worst(ids[i, :last], values[i, :last], ids[i, last], values[i, last])
-            ids[i, last], values[i, last] = worst_id, worst
