@@ -1,9 +1,8 @@
 """What every model does: fit a graph, score and complete triples, and save itself."""
 
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -11,21 +10,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from tensorkg.checks import Seed, generator, require_finite_model, whole_number
-from tensorkg.engines.base import Array, Engine
+from tensorkg.engines.base import Array
 from tensorkg.engines.selection import open_engine
 from tensorkg.files import FilePath
-from tensorkg.graph.coords import group, loop_counts
+from tensorkg.graph.coords import loop_counts
 from tensorkg.graph.entity_info import EntityInfo, of_type
-from tensorkg.graph.knowledge_graph import KnowledgeGraph, label_frame
+from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import find
 from tensorkg.graph.rules import Rule, Ties, as_rules
 from tensorkg.models import inputs, storage
 from tensorkg.models.attributes import ATTRIBUTE_POWER, attribute_table
 from tensorkg.models.completion import complete, read_question
+from tensorkg.models.fitted import Fitted, precision
 from tensorkg.models.folding import Folding
 from tensorkg.models.memory import require_room
 from tensorkg.models.progress import progress_bar
@@ -34,8 +32,6 @@ from tensorkg.models.summary import summary
 from tensorkg.models.training import Problem, train
 from tensorkg.models.trials import best_solver
 from tensorkg.models.tying import checked_rules, followers_filled, leaders_cells
-from tensorkg.scoring.calibration import Calibration
-from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.families import Family
 from tensorkg.solvers.profile import Profile
 from tensorkg.solvers.settings import Solver
@@ -43,10 +39,9 @@ from tensorkg.solvers.sweeps import Sweep
 from tensorkg.views import summary_html
 
 _FLAT_LOGIT = 1e-4
-_PRECISIONS = np.dtype(np.float32), np.dtype(np.float64)
 
 
-class Model(BaseEstimator, ABC):
+class Model(Fitted):
     """A factorization of a knowledge graph, and a scikit-learn estimator.
 
     Args:
@@ -73,10 +68,6 @@ class Model(BaseEstimator, ABC):
 
     solvers: ClassVar[tuple[type[Solver], ...]]
     """The solvers that can fit this model, the default first."""
-    layout: ClassVar[Any]
-    """The named tuple of `factors_`."""
-    axes: ClassVar[tuple[str, ...]]
-    """Each factor's shape, in letters: n entities, m relations, and the rank r."""
     powers: ClassVar[Mapping[str, float]]
     """The factors that `ALS` penalizes, each with its power of the values' scale."""
     takes_attributes: ClassVar[bool] = False
@@ -84,26 +75,6 @@ class Model(BaseEstimator, ABC):
     """Whether its factors come in pairs, as real and imaginary parts."""
     options: ClassVar[tuple[str, ...]] = ()
     """The flags that its constructor takes, besides the arguments of every model."""
-
-    factors_: Any
-    entities_: pd.Index
-    relations_: pd.Index
-    history_: pd.DataFrame
-    solver_: Solver
-    rules_: list[Rule]
-    options_: dict[str, bool]
-    stop_reason_: str
-    relative_error_: float | None
-    mean_value_: float
-    attributes_: pd.DataFrame | None = None
-    facts_: np.ndarray | None
-    fact_count_: int
-    reflexive_: np.ndarray
-    symmetric_: np.ndarray
-    value_scale_: float
-    entity_info_: EntityInfo | None = None
-    calibration_: Calibration | None = None
-    _index: FactIndex | None = None
 
     def __init__(
         self,
@@ -245,94 +216,6 @@ class Model(BaseEstimator, ABC):
         """
         storage.save(self, path, facts)
 
-    @contextmanager
-    def scoring(self) -> Iterator[Family]:
-        """The fitted model's algebra on a running engine. Tasks are built on this."""
-        family = self.family()
-        with family.engine:
-            yield family
-
-    def family(self) -> Family:
-        """The same, on an engine that is not yet entered."""
-        factors = self.checked_factors()
-        engine = open_engine(self.device, _precision(factors[0].dtype), self.n_jobs)
-        return self.as_fitted()._family(engine, [engine.array(factor) for factor in factors])
-
-    def table(
-        self, coords: np.ndarray, others: Mapping[str, np.ndarray] = {}, /, **columns: Any
-    ) -> pd.DataFrame:
-        """`label_frame`, in this model's labels, names and types."""
-        labels = self.entities_, self.relations_
-        return label_frame(*labels, coords, self.entity_info_, others, **columns)
-
-    def entity_types(self) -> np.ndarray | None:
-        """A number for each entity's type, or −1. None if no types were given."""
-        types = self.entity_info_ and self.entity_info_.types
-        return types[0] if types else None
-
-    def altered(self, **attributes: Any) -> Self:
-        """A copy with other attributes. It shares the large arrays, such as the factors."""
-        other = copy(self)
-        other.history_, other.solver_ = self.history_.copy(), copy(self.solver_)
-        for name, value in attributes.items():
-            setattr(other, name, value)
-        return other
-
-    def fact_index(self, known: Any = (), required: bool = True) -> FactIndex:
-        """`known_facts`, to leave out. Unless `required`, a model without facts asks for none."""
-        if self.facts_ is not None and isinstance(known, tuple | list) and not known:
-            return self.training_index()
-        if required or self.facts_ is not None:
-            facts = self.known_facts(known)
-        else:
-            facts = inputs.known_facts(known, self.entities_, self.relations_)
-        return FactIndex(facts, len(self.entities_), len(self.relations_))
-
-    def training_index(self, known: Any = ()) -> FactIndex:
-        """The training facts alone. For a model saved without them, they come first in `known`."""
-        labels, index = (self.entities_, self.relations_), self._index
-        if self.facts_ is None:
-            self.known_facts(known)
-            return FactIndex(
-                inputs.first_facts(known, self.fact_count_, *labels), *map(len, labels)
-            )
-        if index is None or index.coords is not self.facts_ or index.n != len(self.entities_):
-            index = self._index = FactIndex(self.facts_, *map(len, labels))
-        return index
-
-    def known_facts(self, known: Any = ()) -> np.ndarray:
-        """The coords of the training facts, and of those in `known`."""
-        given = inputs.known_facts(known, self.entities_, self.relations_)
-        if self.facts_ is not None:
-            return np.hstack([self.facts_, given]) if given.size else self.facts_
-        if (count := len(group(given)[1])) < self.fact_count_:
-            raise ValueError(
-                f"This model was saved without its {self.fact_count_:,} facts"
-                + (f", and only {count:,} were given" if count else "")
-                + ". Give the training triples as known=."
-            )
-        return given
-
-    def checked_factors(self) -> list[np.ndarray]:
-        """`factors_`, fit for kernels that check no bounds. Users may have replaced it."""
-        self._require_fitted()
-        factors = [np.asarray(factor) for factor in self.factors_]
-        shapes = self.factor_shapes(len(self.entities_), len(self.relations_), factors[0].shape[-1])
-        if [f.shape for f in factors] != list(shapes.values()) or not factors[0].size:
-            raise ValueError(f"factors_ must have the shapes {shapes}.")
-        return factors
-
-    @classmethod
-    def factor_shapes(cls, n: int, m: int, rank: int) -> dict[str, tuple[int, ...]]:
-        sizes = {"n": n, "m": m, "r": rank}
-        shapes = (tuple(sizes[axis] for axis in axes) for axes in cls.axes)
-        return dict(zip(cls.layout._fields, shapes))
-
-    @classmethod
-    def entity_factors(cls) -> int:
-        """How many of the factors describe entities. They come first."""
-        return cls.axes.count("nr")
-
     def chosen_solver(self) -> Solver:
         """The solver that was given, or else the default one."""
         if self.solver is None or type(self.solver) in self.solvers:
@@ -340,24 +223,17 @@ class Model(BaseEstimator, ABC):
         choices = " or ".join(f"tk.{solver.__name__}()" for solver in self.solvers)
         raise ValueError(f"{type(self).__name__} takes solver={choices}, not {self.solver!r}.")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in super().__getstate__().items() if name != "_index"}
-
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _repr_html_(self) -> str:
         return summary_html(type(self).__name__, summary(self))
 
-    def _require_fitted(self) -> None:
-        if not hasattr(self, "factors_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit first.")
-
     def _pose(self, X: Any, valid: Any, sample_weight: Any, attributes: Any) -> Problem:
         """Check everything, before any long work starts."""
         settings = self.chosen_solver()
         rank, rng = whole_number("rank", self.rank), generator(self.random_state)
-        engine = open_engine(self.device, _precision(self.dtype), self.n_jobs)
+        engine = open_engine(self.device, precision(self.dtype), self.n_jobs)
         if sample_weight is not None and settings.closed_world:
             raise ValueError("ALS weighs every cell alike. sample_weight needs WeightedALS or SGD.")
         if attributes is not None and not self.takes_attributes:
@@ -409,12 +285,6 @@ class Model(BaseEstimator, ABC):
                 cause = "Non-negative factors cannot fit negative values."
             warnings.warn(f"Every score is 0, or nearly. {cause}", stacklevel=3)
 
-    def as_fitted(self) -> Self:
-        """With the options of the last fit, which `set_params` may since have changed."""
-        if all(getattr(self, name) == value for name, value in self.options_.items()):
-            return self
-        return copy(self).set_params(**self.options_)
-
     def _tried_solver(self, problem: Problem) -> Solver:
         if not problem.search.is_needed:
             return problem.solver
@@ -446,13 +316,3 @@ class Model(BaseEstimator, ABC):
 
     @abstractmethod
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]: ...
-
-    @abstractmethod
-    def _family(self, engine: Engine, factors: Sequence[Array]) -> Family: ...
-
-
-def _precision(dtype: Any) -> np.dtype:
-    for choice in _PRECISIONS:
-        if dtype is not None and choice == dtype:
-            return choice
-    raise ValueError(f'dtype must be "float32" or "float64", not {dtype!r}.')
