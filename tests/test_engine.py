@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tensorkg.engines.base import Cells, Solve
+from tensorkg.engines.base import Solve
+from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu.engine import CpuEngine
 from tensorkg.engines.cpu.layout import balanced_blocks, even_blocks, uniform_blocks
 from tensorkg.engines.cpu.solving import gather_rows

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 import tensorkg as tk
-from tensorkg.engines.base import Cells, Corrupted, Form, Objective, Shared, Term
+from tensorkg.engines.base import Corrupted, Form, Objective, Shared, Term
+from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu.engine import CpuEngine
 from tensorkg.scoring.sampling import sampler
 from tensorkg.solvers import sgd

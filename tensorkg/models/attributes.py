@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.checks import require_memory
-from tensorkg.engines.base import Cells
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.arrays import matrix_entries
 from tensorkg.graph.labels import find, unknown_label, vocabulary
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Cells
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, TAIL, group
 from tensorkg.graph.rules import Rule
 from tensorkg.models.products import CP_TERMS, ProductModel

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine, Form, Term
+from tensorkg.engines.base import Array, Engine, Form, Term
+from tensorkg.engines.cells import Cells
 from tensorkg.models.attributes import ATTRIBUTE_POWER
 from tensorkg.solvers.fold_in import Newcomers, fold_by_gradients
 from tensorkg.solvers.profile import Profile

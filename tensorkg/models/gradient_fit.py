@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Form, Term
+from tensorkg.engines.base import Array, Form, Term
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
 from tensorkg.models.starts import random_factor, singular_vectors, spectral_factor
 from tensorkg.models.training import Problem

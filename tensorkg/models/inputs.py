@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.engines.base import Cells
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, group, no_coords
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, row_coords
 from tensorkg.graph.labels import LabelTypeError, UnknownLabelError, find, unknown_label

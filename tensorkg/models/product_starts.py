@@ -1,6 +1,7 @@
 """Fresh starts for the heads, tails and relations of CP and SimplE."""
 
-from tensorkg.engines.base import Array, Cells
+from tensorkg.engines.base import Array
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD
 from tensorkg.models.starts import random_factor, singular_vectors, spectral_factor
 from tensorkg.models.training import Problem

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine, Term
+from tensorkg.engines.base import Array, Engine, Term
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.models.base import Model
 from tensorkg.models.folding import Folding, by_gradients

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkg.checks import Seed, flag
-from tensorkg.engines.base import Array, Cells, Term
+from tensorkg.engines.base import Array, Term
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.rules import Rule
 from tensorkg.models.products import CP_TERMS, ProductModel
 from tensorkg.models.training import Problem

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.engines.base import Array, Cells
+from tensorkg.engines.base import Array
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.labels import find
 from tensorkg.models.training import Problem
 from tensorkg.solvers.algebra import stretch

@@ -12,7 +12,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from tensorkg.checks import require_finite_fit
-from tensorkg.engines.base import Array, Cells, Engine
+from tensorkg.engines.base import Array, Engine
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.rules import Ties
 from tensorkg.models.attributes import AttributeTable

@@ -11,7 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from tensorkg.checks import require_finite_fit
-from tensorkg.engines.base import Array, Cells
+from tensorkg.engines.base import Array
+from tensorkg.engines.cells import Cells
 from tensorkg.graph import splitting
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, only_links
 from tensorkg.models.questions import HeldOut

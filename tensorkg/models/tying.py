@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine
+from tensorkg.engines.base import Array, Engine
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import RELATION, among, group
 from tensorkg.graph.rules import Rule, Ties, as_rules
 from tensorkg.solvers.settings import Solver

@@ -14,7 +14,8 @@ from itertools import islice
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine
+from tensorkg.engines.base import Array, Engine
+from tensorkg.engines.cells import Cells
 from tensorkg.scoring.families import outer
 from tensorkg.solvers.entity_step import alternate
 from tensorkg.solvers.rescal_als import RescalCores

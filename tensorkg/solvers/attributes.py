@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine, Solve
+from tensorkg.engines.base import Array, Engine, Solve
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, TAIL
 from tensorkg.solvers.algebra import gram, identity, least_squares
 from tensorkg.solvers.imputing import Imputer, Measured

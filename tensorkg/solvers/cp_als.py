@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from tensorkg.engines.base import Array, Cells, Engine, Tensor
+from tensorkg.engines.base import Array, Engine, Tensor
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, OTHER_AXES, TAIL
 from tensorkg.solvers.acceleration import Pace, best_overshoot
 from tensorkg.solvers.algebra import column_costs, gram, least_squares, scale_columns, stretch

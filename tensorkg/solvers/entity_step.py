@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine, Slices, Solved
+from tensorkg.engines.base import Array, Engine, Slices, Solved
+from tensorkg.engines.cells import Cells
 from tensorkg.solvers.acceleration import HeavyBall
 from tensorkg.solvers.algebra import column_costs, gram, least_squares, spectrum
 from tensorkg.solvers.attributes import AttributeFit, Attributes

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine, Form, Tensor
+from tensorkg.engines.base import Array, Engine, Form, Tensor
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL
 from tensorkg.solvers.algebra import gram, least_squares
 from tensorkg.solvers.cores import measure_cores

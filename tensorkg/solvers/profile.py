@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tensorkg.engines.base import Cells
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import no_coords, only_links
 
 _MISSING = 0.1  # other facts that a graph is taken to lack, per triple

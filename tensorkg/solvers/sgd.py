@@ -21,16 +21,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import (
-    Array,
-    Cells,
-    Corrupted,
-    Engine,
-    Form,
-    Learner,
-    Objective,
-    Shared,
-)
+from tensorkg.engines.base import Array, Corrupted, Engine, Form, Learner, Objective, Shared
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, group
 from tensorkg.scoring.sampling import sampler
 from tensorkg.solvers.sweeps import Sweep

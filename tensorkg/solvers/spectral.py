@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Engine, Hals, Solve
+from tensorkg.engines.base import Array, Engine, Hals, Solve
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, pack
 from tensorkg.solvers.algebra import gram, identity, reciprocal, scale_columns, spectrum, stretch
 

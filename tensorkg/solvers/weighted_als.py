@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Cells, Descend, Engine
+from tensorkg.engines.base import Array, Descend, Engine
+from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL, group, no_coords
 from tensorkg.solvers.algebra import gram, require_finite
 from tensorkg.solvers.sweeps import Sweep

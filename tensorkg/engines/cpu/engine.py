@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 
 from tensorkg.engines.base import (
-    Cells,
     Form,
     Groups,
     Objective,
@@ -20,6 +19,7 @@ from tensorkg.engines.base import (
     StepSize,
     Weighing,
 )
+from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu import neighbours, ranking, scores
 from tensorkg.engines.cpu.blas import serial_blas
 from tensorkg.engines.cpu.duplicates import duplicates

@@ -8,7 +8,8 @@ serves both the projection and the next entity step.
 
 import numpy as np
 
-from tensorkg.engines.base import Cells, Hals, Solve, Solved
+from tensorkg.engines.base import Hals, Solve, Solved
+from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.gather import LOOKAHEAD, prefetch
 from tensorkg.engines.cpu.layout import (

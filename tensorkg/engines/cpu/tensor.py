@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tensorkg.engines.base import Cells, Descend, Descended, Hals, Solve, Solved
+from tensorkg.engines.base import Descend, Descended, Hals, Solve, Solved
+from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu.descending import RowDescent, weighted_gram
 from tensorkg.engines.cpu.layout import SparseRows, follow, runs, sort_into_rows, uniform_blocks
 from tensorkg.engines.cpu.solving import RowSolver
