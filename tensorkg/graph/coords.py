@@ -33,6 +33,11 @@ def group(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return groups, np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
 
 
+def without_repeats(coords: np.ndarray) -> np.ndarray:
+    """Each triple once, where it first stood."""
+    return coords.take(group(coords)[1], axis=1)
+
+
 def among(
     coords: np.ndarray,
     others: np.ndarray,

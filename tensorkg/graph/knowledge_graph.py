@@ -17,6 +17,7 @@ from tensorkg.graph.coords import (
     no_coords,
     require_positions,
     reverse,
+    without_repeats,
 )
 from tensorkg.graph.entity_info import EntityInfo, described
 from tensorkg.graph.labels import enumerate_labels, locate, several, vocabulary
@@ -222,8 +223,7 @@ class KnowledgeGraph:
     def hiding(self, coords: np.ndarray) -> Self:
         """`with_unknown`, for positions. In a symmetric relation both directions are hidden."""
         mirrored = self.has_relation(self.symmetric, coords)
-        hidden = np.hstack([self.unknown, coords, reverse(coords[:, mirrored])])
-        hidden = hidden.take(group(hidden)[1], axis=1)
+        hidden = without_repeats(np.hstack([self.unknown, coords, reverse(coords[:, mirrored])]))
         return replace(self.subset(~among(self.coords, hidden)), unknown=hidden)
 
     @classmethod

@@ -1,7 +1,7 @@
 """From labels to positions. A label keeps its type, and is never taken as a position."""
 
 import difflib
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def several(labels: Any) -> list[Hashable]:
     return list(labels) if pd.api.types.is_list_like(labels) else [labels]
 
 
-def is_one(labels: Any, known: pd.Index) -> bool:
+def is_one(labels: Any, known: Container[Hashable]) -> bool:
     """Whether this is a single label. A tuple is one only if the vocabulary has it."""
     return not pd.api.types.is_list_like(labels) or (isinstance(labels, tuple) and labels in known)
 

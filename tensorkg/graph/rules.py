@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tensorkg.graph.coords import RELATION, group, reverse
+from tensorkg.graph.coords import RELATION, reverse, without_repeats
 from tensorkg.graph.labels import locate
 
 
@@ -144,7 +144,7 @@ class Ties(NamedTuple):
         restated = self.restate(facts)
         mirrored = reverse(restated.compress(self.parity[restated[RELATION]] > 0, axis=1))
         closed = np.hstack([restated, mirrored])
-        return int(self.members[closed[RELATION][group(closed)[1]]].sum()) - facts.shape[1]
+        return int(self.members[without_repeats(closed)[RELATION]].sum()) - facts.shape[1]
 
     def restate(self, coords: np.ndarray) -> np.ndarray:
         """The same facts, as facts of the leaders."""

@@ -41,7 +41,7 @@ def read_question(
     for axis, ids in found.items():
         triples[axis] = ids
     only = None if candidates is None else np.unique(positions_of(model, open_axis, candidates))
-    labels = model.relations_ if open_axis == RELATION else model.entities_
+    labels, _ = model.vocabulary(open_axis)
     k = answer_count(k, len(labels if only is None else only), triples.shape[1])
     return Question(open_axis, triples, only, k)
 

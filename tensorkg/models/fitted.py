@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from tensorkg.engines.base import Array, Engine
 from tensorkg.engines.selection import open_engine
-from tensorkg.graph.coords import group
+from tensorkg.graph.coords import RELATION, without_repeats
 from tensorkg.graph.entity_info import EntityInfo
 from tensorkg.graph.knowledge_graph import label_frame
 from tensorkg.graph.rules import Rule
@@ -76,6 +76,10 @@ class Fitted(BaseEstimator, ABC):
         labels = self.entities_, self.relations_
         return label_frame(*labels, coords, self.entity_info_, others, **columns)
 
+    def vocabulary(self, axis: int) -> tuple[pd.Index, str]:
+        """The labels of this axis, and what a message calls one."""
+        return (self.relations_, "relation") if axis == RELATION else (self.entities_, "entity")
+
     def entity_types(self) -> np.ndarray | None:
         """A number for each entity's type, or −1. None if no types were given."""
         types = self.entity_info_ and self.entity_info_.types
@@ -103,9 +107,12 @@ class Fitted(BaseEstimator, ABC):
         """The training facts alone. For a model saved without them, they come first in `known`."""
         labels, index = (self.entities_, self.relations_), self._index
         if self.facts_ is None:
-            self.known_facts(known)
-            return FactIndex(
-                inputs.first_facts(known, self.fact_count_, *labels), *map(len, labels)
+            if (facts := inputs.first_facts(known, self.fact_count_, *labels)) is not None:
+                return FactIndex(facts, *map(len, labels))
+            self.known_facts(known)  # which has the message for too few
+            raise ValueError(
+                f"This model was saved without its {self.fact_count_:,} facts, and must tell them "
+                "from other true triples. Give exactly those as the first of known=."
             )
         if index is None or index.coords is not self.facts_ or index.n != len(self.entities_):
             index = self._index = FactIndex(self.facts_, *map(len, labels))
@@ -116,7 +123,7 @@ class Fitted(BaseEstimator, ABC):
         given = inputs.known_facts(known, self.entities_, self.relations_)
         if self.facts_ is not None:
             return np.hstack([self.facts_, given]) if given.size else self.facts_
-        if (count := len(group(given)[1])) < self.fact_count_:
+        if (count := without_repeats(given).shape[1]) < self.fact_count_:
             raise ValueError(
                 f"This model was saved without its {self.fact_count_:,} facts"
                 + (f", and only {count:,} were given" if count else "")

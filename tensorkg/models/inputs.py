@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.engines.cells import Cells
-from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, group, no_coords
+from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, group, no_coords, without_repeats
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, row_coords
 from tensorkg.graph.labels import LabelTypeError, UnknownLabelError, find, unknown_label
 from tensorkg.graph.rows import as_rows, numbers_per_row, require_same_order
@@ -125,17 +125,16 @@ def known_facts(known: Any, entities: pd.Index, relations: pd.Index) -> np.ndarr
     return np.hstack(parts)
 
 
-def first_facts(known: Any, count: int, entities: pd.Index, relations: pd.Index) -> np.ndarray:
+def first_facts(
+    known: Any, count: int, entities: pd.Index, relations: pd.Index
+) -> np.ndarray | None:
     """The distinct facts of as many of the first graphs in `known` as hold exactly `count`."""
     facts = no_coords()
     for part in _collections(known):
-        facts = np.hstack([facts, known_facts([part], entities, relations)])
-        if (facts := facts.take(group(facts)[1], axis=1)).shape[1] == count:
+        facts = without_repeats(np.hstack([facts, known_facts([part], entities, relations)]))
+        if facts.shape[1] == count:
             return facts
-    raise ValueError(
-        f"This model was saved without its {count:,} facts, and must tell them from other true "
-        "triples. Give exactly those as the first of known=."
-    )
+    return None
 
 
 def _collections(known: Any) -> list[Any]:

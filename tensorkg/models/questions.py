@@ -25,9 +25,7 @@ _BYTES_PER_ANSWER = 100
 
 def positions_of(model: "Model", axis: int, labels: Any) -> Any:
     """The position of one label, or an array of those of several."""
-    known, kind = (
-        (model.relations_, "relation") if axis == RELATION else (model.entities_, "entity")
-    )
+    known, kind = model.vocabulary(axis)
     if type(labels) in (str, int):  # many times faster than a search for a list of one
         with suppress(KeyError, OverflowError):
             return int(known.get_loc(labels))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorkg.engines.base import Array, Engine
 from tensorkg.engines.cells import Cells
-from tensorkg.graph.coords import RELATION, among, group
+from tensorkg.graph.coords import RELATION, among, group, without_repeats
 from tensorkg.graph.rules import Rule, Ties, as_rules
 from tensorkg.solvers.settings import Solver
 
@@ -78,7 +78,7 @@ def _merged(cells: Cells) -> Cells:
     groups, first = group(cells.coords)
     weights = np.bincount(groups, cells.weights)
     values = np.bincount(groups, cells.weights * cells.values) / weights
-    unknown = cells.unknown[:, group(cells.unknown)[1]]
+    unknown = without_repeats(cells.unknown)
     unknown = unknown.compress(~among(unknown, cells.coords), axis=1)
     return Cells(
         cells.shape, cells.coords.take(first, 1), values, weights / np.bincount(groups), unknown

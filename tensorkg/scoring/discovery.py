@@ -65,7 +65,7 @@ class Promise:
         slot = self.facts.slots(end).of_relation(relation)
         members, counts, total = slot.entities, slot.counts, slot.counts.sum()
         missing = counts * (counts[counts > 1].sum() + 1) / (total + 1)
-        sums = self._weight_sums(end, relation) + _LEAST_WEIGHT * counts
+        sums = self._weight_sums(end, relation, members) + _LEAST_WEIGHT * counts
         logs = _MISSING_POWER * np.log(missing) - np.log(sums) / 2
         # Good and Turing: the entities never seen here lack as many facts as were seen just once.
         unseen = min((np.sum(counts == 1) + 1) / (self.facts.n - len(members) + 1), 1)
@@ -88,10 +88,10 @@ class Promise:
             return np.square(np.square(np.maximum(scores / self._unit, 0)))
         return np.exp(((scores - self.typical) / self.logit).clip(None, _LARGEST_EXPONENT))
 
-    def _weight_sums(self, end: int, relation: int) -> np.ndarray:
+    def _weight_sums(self, end: int, relation: int, members: np.ndarray) -> np.ndarray:
         """For the query of each entity that the relation has at this end. Its facts are exact."""
         family, engine, other = self.family, self.family.engine, HEAD + TAIL - end
-        facts, members = self.facts.of_relation(relation), self._members(end, relation)
+        facts = self.facts.of_relation(relation)
         owners = np.searchsorted(members, facts[end])
         sums = np.bincount(owners, self._weights(family.score(facts)), len(members))
         rivals, offsets = sampler(facts[other], _RIVALS, np.random.default_rng(0))()
@@ -110,9 +110,6 @@ class Promise:
             weights[owners[inside] - start, places[inside]] = 0
             sums[start : start + len(block)] += weights @ stands_for
         return sums
-
-    def _members(self, end: int, relation: int) -> np.ndarray:
-        return self.facts.slots(end).of_relation(relation).entities
 
 
 def best_triples(

@@ -13,7 +13,7 @@ from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, loop_counts, pair
 from tensorkg.scoring.facts import FactIndex, places_in
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.links import link_keys
-from tensorkg.scoring.queries import grouped
+from tensorkg.scoring.queries import grouped, groups_of
 
 FEATURES = (
     "constant", "score", "root_score", "head_count", "tail_count", "new_head", "new_tail",
@@ -74,7 +74,7 @@ def evidence_on(family: Family, facts: FactIndex, coords: np.ndarray) -> Evidenc
     answers = np.where(
         counts[HEAD] > counts[TAIL], link_keys(TAIL, coords), link_keys(HEAD, coords)
     )
-    relations, sizes = coords[RELATION], np.bincount(facts.coords[RELATION], minlength=facts.m)
+    relations, sizes = coords[RELATION], facts.sizes()
     odd = (coords[HEAD] == coords[TAIL]) & (loop_counts(facts.coords, facts.m)[relations] == 0)
     return Evidence(rows, relations, answers, np.where(odd, -np.log1p(sizes[relations]), np.inf))
 
@@ -106,9 +106,11 @@ def _tables(facts: FactIndex) -> _Tables:
     holders = np.repeat(np.arange(facts.n), np.diff(pointers))
     kept = np.arange(len(ranks)) - pointers[holders] < _MOST_LINKS
     holders, links = holders[kept], commonest[ranks[kept]]
+    pairs, pair_counts = np.unique(pair_keys(owners, others), return_counts=True)
     return _Tables(
-        *np.unique(pair_keys(owners, others), return_counts=True),
-        grouped(owners, others, facts.n),
+        pairs,
+        pair_counts,
+        groups_of(pairs, facts.n),
         keys,
         grouped(holders, links, facts.n),
         grouped(links, holders, len(keys)),

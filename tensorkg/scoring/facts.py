@@ -68,10 +68,14 @@ class FactIndex:
             "degrees", lambda: np.bincount(self.coords[[HEAD, TAIL]].ravel(), minlength=self.n)
         )
 
+    def sizes(self) -> np.ndarray:
+        """How many facts each relation has."""
+        return self.keep("sizes", lambda: np.bincount(self.coords[RELATION], minlength=self.m))
+
     def in_use(self, coords: np.ndarray) -> np.ndarray:
         """For each label of these triples, whether some fact has it. −1 is an unknown label."""
         entities = np.append(self.degrees() > 0, False)
-        relations = np.append(np.bincount(self.coords[RELATION], minlength=self.m) > 0, False)
+        relations = np.append(self.sizes() > 0, False)
         return np.vstack([entities[coords[:RELATION]], relations[coords[RELATION]]])
 
     def of_relation(self, relation: int) -> np.ndarray:

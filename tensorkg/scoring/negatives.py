@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, distinct, group, reverse
+from tensorkg.graph.coords import (
+    HEAD,
+    RELATION,
+    TAIL,
+    among,
+    distinct,
+    reverse,
+    without_repeats,
+)
 from tensorkg.scoring.facts import Slots
 
 TRUE, WRONG, NONSENSE = range(3)
@@ -34,8 +42,7 @@ def examples(
     Triples of any type join them, with `nonsense` times their weight. Otherwise nothing would
     show that those are false.
     """
-    facts = np.hstack([facts, true])
-    facts = facts.take(group(facts)[1], axis=1)
+    facts = without_repeats(np.hstack([facts, true]))
     true, false = (x[:, rng.permutation(x.shape[1])[:most]] for x in (true, false))
     repeats = int(np.clip(_LEAST_DRAWS // true.shape[1], *_DRAWS_EACH))
     total = min(true.shape[1], false.shape[1] or most)

@@ -39,5 +39,9 @@ class QuerySet:
 
 def grouped(groups: np.ndarray, members: np.ndarray, count: int) -> Groups:
     """The members of each of `count` groups, sorted and once each."""
-    keys = distinct(pair_keys(groups, members))
+    return groups_of(distinct(pair_keys(groups, members)), count)
+
+
+def groups_of(keys: np.ndarray, count: int) -> Groups:
+    """The same, from their sorted and distinct `pair_keys`."""
     return Groups(np.searchsorted(keys >> 32, np.arange(count + 1)), keys & 0xFFFFFFFF)

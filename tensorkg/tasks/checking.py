@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.checks import Seed, generator, require_finite_model, share
-from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL, among, group, only_links
+from tensorkg.graph.coords import (
+    AXES,
+    HEAD,
+    RELATION,
+    TAIL,
+    among,
+    only_links,
+    without_repeats,
+)
 from tensorkg.graph.entity_info import described
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import label_index, unknown_label
@@ -84,8 +92,7 @@ def labelled_triples(
         given = _usable(model, facts, held_graph(negatives, "negatives"))
         if not given.size:
             raise ValueError("negatives has no triple whose labels the model knows.")
-        false = np.hstack([false, given])
-        false = false[:, group(false)[1]]
+        false = without_repeats(np.hstack([false, given]))
     if not true.size:
         raise ValueError("positives has no true triple whose labels the model knows.")
     if (both := among(false, true)).any():
@@ -186,9 +193,7 @@ def _reasons(
 
     def reason(row: int, axis: int) -> str:
         (label,) = labels[axis][row : row + 1].tolist()
-        kind, known = (
-            ("relation", model.relations_) if axis == RELATION else ("entity", model.entities_)
-        )
+        known, kind = model.vocabulary(axis)
         if coords[axis, row] >= 0:
             return f"The {kind} {label!r} is in no training fact."
         if (kind, label) not in reasons and len(reasons) < _HINTS:

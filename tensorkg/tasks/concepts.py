@@ -8,7 +8,7 @@ import pandas as pd
 
 from tensorkg.checks import require_finite_model, whole_number
 from tensorkg.graph.coords import AXES, HEAD, RELATION, TAIL
-from tensorkg.graph.labels import label_index
+from tensorkg.graph.labels import is_one, label_index
 from tensorkg.models.base import Model
 from tensorkg.scoring.components import Components
 from tensorkg.tasks.arguments import require_model
@@ -73,16 +73,16 @@ def components_of(model: Model) -> Components:
         return components.singular() if is_matrix else components
 
 
-def listed(model: Model, found: Components, wanted: Any, most: int | None = None) -> np.ndarray:
+def listed(model: Model, found: Components, wanted: Any) -> np.ndarray:
     """The positions of the components that a user names, or of the strongest so many."""
     strengths = found.strengths()
     order = np.argsort(-strengths, kind="stable")
     if wanted is None or isinstance(wanted, Integral):
         usual = model.factors_[0].shape[1] if found.paired else len(order)
-        count = min(usual, most or usual) if wanted is None else whole_number("components", wanted)
+        count = usual if wanted is None else whole_number("components", wanted)
         return order[: min(count, np.count_nonzero(strengths))]
     places = dict(zip(found.names(order), order))
-    if not pd.api.types.is_list_like(wanted) or (isinstance(wanted, tuple) and wanted in places):
+    if is_one(wanted, places):
         wanted = [wanted]
     for name in (wanted := [tuple(x) if isinstance(x, list) else x for x in wanted]):
         if name not in places:

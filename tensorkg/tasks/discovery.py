@@ -48,7 +48,7 @@ def discover(
     facts, solver = require_model("discover", model).training_index(known), model.solver_
     everyone, types = np.arange(facts.n, dtype=np.int32), model.entity_types()
     given = chosen(model, HEAD, heads), chosen(model, TAIL, tails)
-    searched = np.flatnonzero(np.bincount(facts.coords[RELATION]))
+    searched = np.flatnonzero(facts.sizes())
     if relations is not None:
         searched = np.intersect1d(searched, chosen(model, RELATION, relations))  # type: ignore[arg-type]
     exhaustive, by = flag("exhaustive", exhaustive), one_of("by", by, ("promise", "score"))
@@ -75,9 +75,8 @@ def discover(
             family, regions, wanted, left_out, model.reflexive_, promise, bar.update
         )
         # The two directions of a symmetric relation are one fact.
-        first = group([splitting.units(coords, model.symmetric_[coords[RELATION]], "triple")])[1][
-            :k
-        ]
+        units = splitting.units(coords, model.symmetric_[coords[RELATION]], "triple")
+        first = group([units])[1][:k]
         coords, values = coords[:, first], values[first]
         columns = {"score": family.score(coords)}
         require_finite_model(columns["score"])

@@ -162,7 +162,8 @@ def _likelier(
     likelier = np.full((2, len(scores)), -1)
     for relation, rows in pd.RangeIndex(len(scores)).groupby(triples[RELATION]).items():
         heads, tails = (facts.slots(end).of_relation(relation).entities for end in (HEAD, TAIL))
-        for end, usual in [(TAIL, tails), (HEAD, heads)][: 1 + (len(heads) <= 2 * len(tails))]:
+        choices = {TAIL: tails, HEAD: heads} if len(heads) <= 2 * len(tails) else {TAIL: tails}
+        for end, usual in choices.items():
             best, theirs = best_answers(
                 family, end, triples[:, rows], 1, facts.of_relation(relation), reflexive, usual
             )

@@ -53,7 +53,7 @@ def similar(
     if by == "duplicate" and (relation is not None or candidates is not None):
         raise ValueError("Duplicates are sought among all the entities: no relation or candidates.")
 
-    labels = model.relations_ if axis == RELATION else model.entities_
+    labels, kind = model.vocabulary(axis)
     types, info = (None, None) if axis == RELATION else (model.entity_types(), model.entity_info_)
     asked = None if given is None else np.atleast_1d(positions_of(model, axis, given))
     k = answer_count(k, *([len(labels) ** 2] if asked is None else [len(labels), len(asked)]))
@@ -66,5 +66,5 @@ def similar(
         else:
             found = nearest(family, axis, asked, chosen(model, axis, candidates), types, k)
             figures = {"similarity": found.values}
-    places = {"relation" if axis == RELATION else "entity": found.rows, "other": found.columns}
+    places = {kind: found.rows, "other": found.columns}
     return described({name: labels[x] for name, x in places.items()} | figures, info, places)

@@ -1,4 +1,4 @@
-"""The best k of many values. A heap's root is its worst entry."""
+"""The best k of many values."""
 
 import threading
 
