@@ -14,18 +14,20 @@ __version__ = "0.1.0.dev0"
 if TYPE_CHECKING:
     from tensorkg import datasets as datasets
     from tensorkg import plot as plot
+    from tensorkg.formats.reading import read as read
+    from tensorkg.formats.side_tables import read_attributes as read_attributes
+    from tensorkg.formats.side_tables import read_entity_info as read_entity_info
+    from tensorkg.formats.side_tables import read_rules as read_rules
+    from tensorkg.formats.writing import write as write
     from tensorkg.graph.knowledge_graph import KnowledgeGraph as KnowledgeGraph
     from tensorkg.graph.labels import UnknownLabelError as UnknownLabelError
-    from tensorkg.graph.reading import read as read
-    from tensorkg.graph.reading import read_attributes as read_attributes
-    from tensorkg.graph.reading import read_entity_info as read_entity_info
-    from tensorkg.graph.reading import read_rules as read_rules
     from tensorkg.graph.rules import Antisymmetric as Antisymmetric
     from tensorkg.graph.rules import Equivalent as Equivalent
     from tensorkg.graph.rules import Inverse as Inverse
     from tensorkg.graph.rules import Symmetric as Symmetric
     from tensorkg.loading import load as load
     from tensorkg.models.asalsan import ASALSAN as ASALSAN
+    from tensorkg.models.checkpoints import Checkpoint as Checkpoint
     from tensorkg.models.complex import ComplEx as ComplEx
     from tensorkg.models.cp import CP as CP
     from tensorkg.models.distmult import DistMult as DistMult
@@ -55,6 +57,7 @@ _HOMES = {
     "ASALSAN": "models.asalsan",
     "Antisymmetric": "graph.rules",
     "CP": "models.cp",
+    "Checkpoint": "models.checkpoints",
     "ComplEx": "models.complex",
     "DistMult": "models.distmult",
     "Equivalent": "graph.rules",
@@ -78,13 +81,14 @@ _HOMES = {
     "find_errors": "tasks.errors",
     "fold_in": "tasks.folding",
     "load": "loading",
-    "read": "graph.reading",
-    "read_attributes": "graph.reading",
-    "read_entity_info": "graph.reading",
-    "read_rules": "graph.reading",
+    "read": "formats.reading",
+    "read_attributes": "formats.side_tables",
+    "read_entity_info": "formats.side_tables",
+    "read_rules": "formats.side_tables",
     "select_rank": "tasks.rank_selection",
     "similar": "tasks.similarity",
     "suggest_rules": "tasks.rule_mining",
+    "write": "formats.writing",
 }
 _MODULES = ["datasets", "plot"]
 __all__ = [*_HOMES, *_MODULES]

@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import psutil
 
 Seed = int | np.random.Generator | np.random.RandomState | None
 
@@ -66,13 +65,3 @@ def generator(random_state: Seed) -> np.random.Generator:
     if random_state is None or isinstance(random_state, np.random.Generator):
         return np.random.default_rng(random_state)
     return np.random.default_rng(whole_number("random_state", random_state, least=0))
-
-
-def require_memory(size: int, job: str, way_out: str) -> None:
-    """Refuse a job of `size` bytes that would not fit in the memory that is free."""
-    free = psutil.virtual_memory().available
-    if size > free:
-        raise MemoryError(
-            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
-            + way_out
-        )

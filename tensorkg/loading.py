@@ -1,5 +1,6 @@
 """Open a saved model of any class."""
 
+from tensorkg.checks import flag
 from tensorkg.files import FilePath
 from tensorkg.models import storage
 from tensorkg.models.asalsan import ASALSAN
@@ -13,6 +14,13 @@ from tensorkg.models.simple import SimplE
 MODELS: tuple[type[Model], ...] = (SimplE, ComplEx, DistMult, CP, RESCAL, ASALSAN)
 
 
-def load(path: FilePath) -> Model:
-    """Open a file that `model.save` wrote. It runs no code from the file."""
-    return storage.load(path, MODELS)
+def load(path: FilePath, *, mmap: bool | None = None, verify: bool = True) -> Model:
+    """Open a file that `model.save` wrote, or a checkpoint's model. It runs no code from the file.
+
+    Args:
+        mmap: Whether to leave the factors in the file, where processes share them and only the
+            parts in use take memory. By default, if they are larger than 128 MiB.
+        verify: Whether to read mapped factors through once, to compare their checksums.
+    """
+    mmap = None if mmap is None else flag("mmap", mmap)
+    return storage.load(path, MODELS, mmap, flag("verify", verify))

@@ -2,6 +2,7 @@ import itertools
 import os
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -56,6 +57,10 @@ def make_least_squares(request):
     return builder(*MODELS[request.param])
 
 
+def rows_of(graph):
+    return list(graph.to_frame().itertuples(index=False, name=None))
+
+
 def builder(model, solver):
     def build(rank=5, dtype="float32", n_jobs=None, random_state=0, **solver_settings):
         options = {"dtype": dtype, "n_jobs": n_jobs, "random_state": random_state}
@@ -70,9 +75,14 @@ def scientists():
 
 
 @pytest.fixture
-def benchmark_graph():
+def data_folder():
     if not os.environ.get("TENSORKG_DATA"):
         pytest.skip("TENSORKG_DATA is not set")
+    return Path(os.environ["TENSORKG_DATA"])
+
+
+@pytest.fixture
+def benchmark_graph(data_folder):
     return tk.datasets.load
 
 

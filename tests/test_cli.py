@@ -1,6 +1,8 @@
 """The command line, through its real entry point."""
 
+import io
 import json
+import signal
 import subprocess
 import sys
 import zipfile
@@ -27,7 +29,9 @@ def run(tmp_path, monkeypatch, capsys, scientists):
         assert bool(stop.value.code) == fails, stop.value.code
         return stop.value.code if fails else capsys.readouterr().out
 
-    return run
+    handler = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, handler)
 
 
 def test_the_demo_finds_the_missing_facts(run):
@@ -235,7 +239,11 @@ def asked(run, scientists):
     ],
 )
 def test_the_tasks_give_the_librarys_tables(run, asked, line, ask):
-    assert run(line) == ask(asked).to_csv(sep="\t", index=False, lineterminator="\n")
+    texts = run(line), ask(asked).to_csv(sep="\t", index=False)
+    found, expected = (pd.read_csv(io.StringIO(text), sep="\t") for text in texts)
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+    assert run(line + " -o table.tsv") == ""
+    assert Path("table.tsv").read_text("utf-8") == texts[0]
     assert len(json.loads(run(line + " --json"))) == len(ask(asked))
 
 
@@ -268,3 +276,50 @@ def test_export_replaces_nothing_unasked(run, asked):
     assert "--format" in run("export m.tkg -o e.xyz", fails=True)
     run("export m.tkg -o e.tsv --relations")
     assert pd.read_csv("e.tsv", sep="\t")["relation"].tolist() == asked.relations_.tolist()
+
+
+def test_info_says_what_it_understood(run):
+    Path("odd.csv").write_text("Facts\nObject;Subject;Predicate;Weight\nb;a;r;0,5\nb;a;r;0,5\n")
+    text = run("info odd.csv")
+    for part in ("semicolon", "'Subject'", "column 3, 'Weight'", "header: 1", "merged: 1"):
+        assert part in text
+    assert json.loads(run("info odd.csv --json"))["files"][0]["understood"]["head"].startswith(
+        "column 1"
+    )
+
+
+@pytest.mark.parametrize("suffix", ["tsv", "csv", "parquet", "xlsx", "jsonl", "nt.gz", "tns"])
+def test_convert_and_split_into_each_format(run, scientists, suffix):
+    run(f"convert facts.csv -o copy.{suffix}")
+    assert run(f"convert copy.{suffix} -o - --to csv") == Path("facts.csv").read_text("utf-8")
+    run(f"split copy.{suffix} -o parts --to {suffix}")
+    assert len(tk.read(Path("parts").iterdir())) == len(scientists)
+
+
+def test_standard_input(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"<x:a> <x:r> <x:b> .")))
+    assert run("convert - --format nt -o -") == "head\trelation\ttail\nx:a\tx:r\tx:b\n"
+    assert "only once" in run("info -", fails=True)
+
+
+def test_number_labels_of_a_file_are_matched_as_text(run):
+    Path("x.tns").write_text("1 2 1 1\n2 3 1 1\n")
+    run("fit x.tns -o m.tkg --rank 2 --symmetric 0")
+    assert json.loads(run("check m.tkg x.tns --json"))[0]["verdict"] == "known"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv -o nowhere/m.tkg", "No such folder"),
+        ("fit facts.csv -o m.tkg --checkpoint m.tkg", "different files"),
+        ("fit facts.csv -o m.tkg --checkpoint facts.csv", "is not a"),
+        ("select-rank absent.csv -o nowhere/ranks.csv", "No such folder"),
+        ("find-errors absent.tkg -o errors.docx", "End it in"),
+        ("suggest-rules facts.csv -o facts.csv --force", "also an input"),
+        ("convert absent.csv -o facts.csv", "--force"),
+        ("split absent.csv -o facts.csv/parts", "No such folder"),
+    ],
+)
+def test_an_output_is_checked_before_any_work(run, line, message):
+    assert message in run(line, fails=True)

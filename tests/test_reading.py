@@ -1,27 +1,21 @@
-"""Files as people save and type them, and the benchmark data sets."""
+"""Delimited text, as people save and type it."""
 
+import bz2
 import csv
 import gzip
-import hashlib
 import io
-import threading
-import zipfile
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+import lzma
 
+import pyarrow as pa
 import pytest
+from conftest import rows_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tensorkg as tk
-from tensorkg.datasets import downloads
-from tensorkg.graph.reading import write_tsv
+from tensorkg.graph.hashing import TextTable
 
 CLEAN = [("a", "r", "b", 1), ("b", "s", "c", 1), ("c", "r", "a", 1)]
-
-
-def rows_of(graph):
-    return list(graph.to_frame().itertuples(index=False, name=None))
 
 
 @pytest.fixture
@@ -79,6 +73,11 @@ def test_separators_inside_labels(read):
         (",head,relation,tail,value\n0,a,r,b,0.8\n,head,relation,tail,value\n", {}),
         ("to,from,how,p\nb,a,r,0.8\n", {"columns": ["from", "how", "to", "p"]}),
         ("b,a,r,0.8,x\n", {"columns": [1, 2, 0, 3]}),
+        ("My facts,,\nby Ann\n\nhead,relation,tail,value\na,r,b,80%\n", {}),
+        ("sep=;\nhead;relation;tail;value\na;r;b;80 %\n", {}),
+        ("# made in May\n#head\trelation\ttail\tvalue\n% more\na\tr\tb\t0.8\n", {}),
+        ("|head|relation|tail|value|\n|---|---|---|--:|\n|a|r|b|.8|\n", {}),
+        ("a,r,b,0.8" + "," * 1000, {}),
         ("w,x,y,z\na,r,b,0.8\n", {"header": True}),
         ("My facts\n\na:r:b:0.8\n", {"skip_rows": 1, "sep": ":"}),
     ],
@@ -107,7 +106,6 @@ BODY = "a,r,b\nb,r,c\nc,r,a\nc,r,d\n"
         ("a;r;b;0,5\nb;r;c;1.234\n", "one decimal mark"),
         ("a,r,b,1\na,r,b,2\n", 'duplicates="mean"'),
         ("My facts\n" + BODY, "line 1 .*skip_rows="),
-        ("My facts,,\nhead,relation,tail\n" + BODY, "line 1 .*skip_rows="),
         ("Facts, by Ann, 2024\nhead,relation,tail\n" + BODY, "line 1 .*skip_rows="),
         ("Wer,Was,Wen\n" + BODY, "line 1 .* looks like a header"),
         ("from,type,to\na,r,b\n", "line 1 .* looks like a header"),
@@ -119,8 +117,9 @@ BODY = "a,r,b\nb,r,c\nc,r,a\nc,r,d\n"
         ("a,relation,b\n" + BODY, "line 1 .* looks like a header"),
         ("s,p,o\na,r,b\n", "line 1 .* looks like a header"),
         ("a r b\n# more facts\nb r c\n", "line 2 .* comment"),
-        ("|head|relation|tail|\n|---|---|---|\n|a|r|b|\n", "line 2 .* rule"),
-        (BODY + "a,r,b" + "," * 1000, "line 5 has 1003 fields"),
+        ('a,r,b\n"Weird Al" Y,r,b\n', "line 2 .* text after a closing quote"),
+        ("score,head,relation,tail\n0.5,a,r,b\n", "'score' holds numbers"),
+        (BODY + "a,r,b" + ",x" * 1000, "line 5 .* more than the 3"),
         ("head,relation,tail,score\na,r,b,0.5\n", "'score' holds numbers"),
         ('a\tr\tb\nb\tr\tc\nc\tr\t"x\ty"\n', "line 3 .*quotes=True"),
         ("a,b,c;r;d\n", "Give sep="),
@@ -142,11 +141,102 @@ def test_the_way_out_that_an_error_names_works(read):
     assert read("head,relation,tail,year\na,r,b,1999\n", columns=[0, 1, 2]) == CLEAN[:1]
 
 
-def test_files_that_are_not_delimited_text(read):
-    with pytest.raises(ValueError, match=r"cannot read \.nt files"):
-        read("<a> <r> <b> .\n", "facts.nt")
-    with pytest.raises(ValueError, match="not a whole gzip file"):
-        read(gzip.compress(BODY.encode())[:-9], "facts.gz")
+@pytest.mark.parametrize(
+    ("texts", "numbers"),
+    [
+        (["1,234.5", "1,234", "-2"], [1234.5, 1234, -2]),
+        (["1.234,5", "1.234", "0,5"], [1234.5, 1234, 0.5]),
+        (["2,100,000", "1,500"], [2100000, 1500]),
+        (["1 234,5", "1\u202f000", "−3"], [1234.5, 1000, -3]),
+        (["1'234.5", "7%", "+1E3"], [1234.5, 0.07, 1000]),
+        (["TRUE", "false"], [1, 0]),
+    ],
+)
+def test_values_as_spreadsheets_show_them(read, texts, numbers):
+    found = read("".join(f"a\tr\t{i}\t{text}\n" for i, text in enumerate(texts)))
+    assert [row[3] for row in found] == numbers
+
+
+def test_a_tsv_that_is_quoted_only_where_needed(read):
+    assert read('a\tr\t"12"""\n"Paris, TX"\tr\ta\n') == [
+        ("a", "r", '12"', 1),
+        ("Paris, TX", "r", "a", 1),
+    ]
+
+
+def test_an_apostrophe_stays_where_it_guards_nothing(read):
+    labels = ["'hood", "'=a", "=b", '\'"x"']
+    text = "head\trelation\ttail\n" + "".join(f"{x}\tr\tz\n" for x in labels)
+    assert [row[0] for row in read(text)] == labels
+    assert read("'=a\tr\tz\n")[0][0] == "'=a"
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_compressed_files(read, module):
+    name = "facts" + {gzip: ".gz", bz2: ".bz2", lzma: ".xz"}[module]
+    assert read(module.compress(BODY.encode()), name) == read(BODY)
+    for damaged in (module.compress(BODY.encode())[:-9], BODY.encode()):
+        with pytest.raises(ValueError, match="not a whole"):
+            read(damaged, name)
+
+
+def test_each_bad_row_is_skipped_on_request_and_reported(tmp_path):
+    lines = ["head,relation,tail,value", "a,r,b,1", "x,r", ",r,y,1", "x,r,y,1,2", "x,r,y,inf"]
+    (path := tmp_path / "facts.csv").write_text("\n".join([*lines, '"x"y,r,y,1', "b,r,c,2"]))
+    with pytest.raises(ValueError, match='on_bad_rows="skip"'):
+        tk.read(path)
+    with pytest.warns(UserWarning, match="Skipped 5 bad rows") as caught:
+        graph = tk.read(path, on_bad_rows="skip")
+    assert rows_of(graph) == [("a", "r", "b", 1), ("b", "r", "c", 2)]
+    assert list(graph.entities) == ["a", "b", "c"]
+    places = [f"line {number}" for number in range(3, 8)]
+    assert [row.place for row in graph.report.files[0].skipped] == places
+    assert all(place in str(caught[0].message) for place in places)
+    assert caught[0].filename == __file__
+
+
+def test_the_report_says_what_was_understood(tmp_path):
+    text = "Facts\nnote;Object;Subject;Predicate;Weight\nx;b;a;r;0,5\ny;b;a;r;0,5\n"
+    (path := tmp_path / "facts.csv").write_text(text)
+    report = tk.read(path, symmetric=["r"]).report
+    (file,) = report.files
+    assert (report.rows, report.merged, report.mirrored) == (2, 1, 1)
+    assert file.understood["separator"] == "semicolon"
+    assert file.understood["header"] == ["note", "Object", "Subject", "Predicate", "Weight"]
+    assert file.understood["value"] == "column 4, 'Weight'"
+    assert file.left_out == {"lines above the header": 1, "columns": ["note"]}
+
+
+fields = st.text('ab ,"\n\t', max_size=4).map(str.strip).filter(bool)
+
+
+@given(st.lists(st.tuples(fields, fields, fields), min_size=1), st.integers(1, 40), st.booleans())
+def test_where_blocks_end_changes_nothing(read, rows, size, kernel):
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tensorkg.formats.lines._FIRST_BLOCK", size)
+        patch.setattr("tensorkg.formats.lines._BLOCK", size)
+        patch.setattr("tensorkg.graph.texts._WORTH_A_KERNEL", 0 if kernel else 10**9)
+        options = {"sep": ",", "quotes": True, "header": False}
+        assert read(text.getvalue(), **options) == [(*row, 1) for row in dict.fromkeys(rows)]
+        with pytest.raises(ValueError, match=f"line {text.getvalue().count(chr(10)) + 1} "):
+            read(text.getvalue() + "a,,b\n", **options)
+
+
+@given(st.lists(st.lists(st.text("a\0é", max_size=18) | st.text(), max_size=60), max_size=5))
+def test_the_kernel_numbers_texts_as_a_dict_does(batches):
+    table, numbers = TextTable(), {}
+    for batch in batches:
+        found = table.number(pa.array(["skipped", *batch], pa.large_string())[1:])
+        assert found.tolist() == [numbers.setdefault(text, len(numbers)) for text in batch]
+    assert table.texts().to_pylist() == list(numbers)
+
+
+def test_an_open_file_is_read_and_left_open():
+    file = io.BytesIO(b"a,r,b\n")
+    assert rows_of(tk.read(file)) == CLEAN[:1]
+    assert not file.closed
 
 
 @pytest.mark.parametrize("text", ["", " \n", ",,\n", "head,relation,tail\n"])
@@ -162,19 +252,11 @@ def test_several_files_are_one_graph(tmp_path):
 
 
 labels = (
-    st.text(st.sampled_from("ab\"',;|\t\n\\#é1. ") | st.characters(categories=["L"]), min_size=1)
+    st.text(st.sampled_from('ab",;|\t\n\\#é1. ') | st.characters(categories=["L"]), min_size=1)
     .map(str.strip)
     .filter(bool)
 )
 tables = st.dictionaries(st.tuples(labels, labels, labels), st.floats(-1e9, 1e9), min_size=1)
-
-
-@given(tables, st.booleans())
-def test_what_is_written_reads_back_the_same(read, table, weighted):
-    graph = tk.KnowledgeGraph.from_triples(list(table), list(table.values()) if weighted else None)
-    file = io.BytesIO()
-    write_tsv(graph, file)
-    assert read(file.getvalue()) == rows_of(graph)
 
 
 @given(tables, st.sampled_from(",;"))
@@ -182,43 +264,3 @@ def test_standard_csv_reads_back_the_same(read, table, sep):
     text, rows = io.StringIO(), [(*triple, value) for triple, value in table.items()]
     csv.writer(text, delimiter=sep).writerows([("head", "relation", "tail", "value"), *rows])
     assert read(text.getvalue(), quotes=True) == rows
-
-
-def test_a_local_data_set_has_one_vocabulary(tmp_path, monkeypatch):
-    (tmp_path / "mine").mkdir()
-    for name, text in (("train", "a\tr\tb\t1\na\tr\tb\t3\n"), ("test", "c\ts\ta\t1\n")):
-        (tmp_path / "mine" / f"{name}.tsv.gz").write_bytes(gzip.compress(text.encode()))
-    monkeypatch.setenv("TENSORKG_DATA", str(tmp_path))
-    data = tk.datasets.load("mine")
-    assert [rows_of(part) for part in data] == [[("a", "r", "b", 2)], [], [("c", "s", "a", 1)]]
-    assert {part.shape for part in data} == {(3, 3, 2)}
-    with pytest.raises(ValueError, match=r"Unknown data set 'other'.*wn18"):
-        tk.datasets.load("other")
-
-
-@pytest.mark.parametrize("hashed", ["archive", "members"])
-def test_a_download_is_checked_and_cached(tmp_path, monkeypatch, hashed):
-    texts = {split: f"a\tr\t{split}\r\n".encode() for split in downloads.SPLITS}
-    with zipfile.ZipFile(tmp_path / "set.zip", "w") as archive:
-        for split, text in texts.items():
-            archive.writestr(f"set/{split}.txt", text)
-    contents = [(tmp_path / "set.zip").read_bytes()] if hashed == "archive" else texts.values()
-    right = "sha256:" + ",".join(hashlib.sha256(content).hexdigest() for content in contents)
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
-    threading.Thread(target=server.serve_forever, args=[0.01]).start()
-    url = f"http://127.0.0.1:{server.server_port}/set.zip"
-    hashes = {"wn18": right, "umls": right, "nations": right[:-4] + "0000"}
-    monkeypatch.setattr(downloads, "sources", lambda: {k: [(url, v)] for k, v in hashes.items()})
-    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
-    monkeypatch.delenv("TENSORKG_DATA", raising=False)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    try:
-        assert rows_of(tk.datasets.load("wn18").valid) == [("a", "r", "valid", 1)]
-        with pytest.raises(ValueError, match="hash"):
-            tk.datasets.load("nations")
-    finally:
-        server.shutdown()
-        server.server_close()
-    assert len(tk.datasets.load("wn18").test) == 1
-    with pytest.raises(OSError, match=r"Could not download.*TENSORKG_DATA"):
-        tk.datasets.load("umls")

@@ -77,7 +77,7 @@ def test_matplotlib_loads_on_use_and_its_absence_names_the_extra():
         "tk.plot.convergence(tk.CP(1).fit([('a', 'r', 'b')]))"
     )
     assert (
-        "tensorkg[plot]"
+        'its "plot" extra'
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
 
@@ -116,7 +116,7 @@ def test_pandas_reads_an_export_back(small, tmp_path, name, sep):
     read = pd.read_csv(tmp_path / name, sep=sep, dtype={"entity": str}, keep_default_na=False)
     vectors = small.entity_embeddings().to_numpy()
     np.testing.assert_allclose(read.iloc[:, 1:].to_numpy(vectors.dtype), vectors, rtol=1e-12)
-    assert read["entity"].tolist() == ["'=1+1" if sep == "," else "=1+1", *LABELS[1:]]
+    assert read["entity"].tolist() == ["'=1+1", *LABELS[1:]]
 
 
 def test_word2vec_has_a_word_and_its_numbers_per_line(small, tmp_path):

@@ -161,3 +161,28 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
         tk.CP(1).fit([("a", "r", "b")]).save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_large_model_is_mapped_and_its_file_stays_as_it_is(make, scientists, path, monkeypatch):
+    model = make(max_iter=2).fit(scientists)
+    model.save(path)
+    assert not isinstance(tk.load(path).factors_[0], np.memmap)
+    monkeypatch.setattr("tensorkg.archives._WORTH_MAPPING", 1000)
+    mapped, before = tk.load(path), path.read_bytes()
+    assert all(isinstance(x, np.memmap) and x.ctypes.data % 64 == 0 for x in mapped.factors_)
+    assert mapped.complete(*QUESTION).equals(model.complete(*QUESTION))
+    tk.load(path).factors_[0][:] = 0
+    assert path.read_bytes() == before
+    if os.name == "posix":
+        tk.CP(1).fit([("a", "r", "b")]).save(path)
+        assert mapped.complete(*QUESTION).equals(model.complete(*QUESTION))
+
+
+def test_a_mapped_model_is_checked_too(scientists, path):
+    tk.CP(64, tk.ALS(max_iter=1)).fit(scientists).save(path)
+    data = bytearray(path.read_bytes())
+    data[data.index(b"tails.npy") - 1000] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match=r"damaged.*CRC"):
+        tk.load(path, mmap=True)
+    assert tk.load(path, mmap=True, verify=False).rank == 64

@@ -1,6 +1,7 @@
 """The `tensorkg` command: a thin layer over the library, which loads on first use."""
 
 import re
+import signal
 import sys
 import warnings
 
@@ -9,7 +10,7 @@ from tensorkg.cli.commands import app
 # The library's messages name keywords. Here the user needs the option.
 _KEYWORD = re.compile(
     r"\b(columns|sep|header|skip_rows|quotes|encoding|duplicates|known|dtype|attributes|grid"
-    r"|metric|nonnegative|ignr|rules|triples|format)=(\w*)"
+    r"|metric|nonnegative|ignr|rules|triples|format|sheet|variable|literals|on_bad_rows|resume)=(\w*)"
 )
 
 
@@ -23,13 +24,15 @@ def _as_option(match: re.Match[str]) -> str:
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
+    # As an exception, SIGTERM still lets an unfinished output file be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="tensorkg")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {place}{error.strerror or error}")
-    except (ValueError, MemoryError) as error:
+    except (ValueError, MemoryError, ModuleNotFoundError) as error:
         message = re.sub(r"tk\.(\w+)\(\)", r"\1", str(error)).replace("solver=", "--solver ")
         message = message.replace("with_entity_info", "fit --entity-info")
         message = _KEYWORD.sub(_as_option, message)
-        sys.exit("Error: " + re.sub(r"(--[\w-]+) (?=[ .,])", r"\1", message))
+        sys.exit("Error: " + (re.sub(r"(--[\w-]+) (?=[ .,])", r"\1", message) or "Out of memory."))

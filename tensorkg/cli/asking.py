@@ -8,17 +8,14 @@ from typer import Argument, Option
 import tensorkg as tk
 from tensorkg.cli.inputs import (
     Jobs,
-    Json,
     Known,
     ModelFile,
     Reader,
     Seed,
     load_with_text_labels,
-    read_each,
-    read_stated,
     reads_graphs,
 )
-from tensorkg.cli.output import note, print_table
+from tensorkg.cli.output import Show, note, shows_table
 
 Labels = list[str] | None
 Count = Annotated[int, Option("-k", help="How many to list.")]
@@ -26,7 +23,9 @@ Type = Annotated[Labels, Option("--type", help="Weigh the entities of this type.
 
 
 @reads_graphs
+@shows_table
 def complete(
+    show: Show,
     read: Reader,
     model: ModelFile,
     head: Annotated[Labels, Option(help="Give any two of head, relation, tail.")] = None,
@@ -37,20 +36,19 @@ def complete(
     of_type: Type = None,
     include_known: Annotated[bool, Option("--include-known", help="List facts too.")] = False,
     known: Known = None,
-    as_json: Json = False,
     n_jobs: Jobs = None,
 ) -> None:
     """List the best new answers to a query."""
-    fitted, others = load_with_text_labels(model, n_jobs), read_each(read, known)
+    fitted, others = load_with_text_labels(model, n_jobs), read.each(known)
     h, r, t = (x[0] if x and len(x) == 1 else x or None for x in (head, relation, tail))
     among = _entities(fitted, candidate, of_type)
-    print_table(
-        fitted.complete(h, r, t, k, among, include_known=include_known, known=others), as_json
-    )
+    show(fitted.complete(h, r, t, k, among, include_known=include_known, known=others))
 
 
 @reads_graphs
+@shows_table
 def check(
+    show: Show,
     read: Reader,
     model: ModelFile,
     file: Annotated[Path | None, Argument(help="The triples to check.")] = None,
@@ -58,7 +56,6 @@ def check(
     relation: str | None = None,
     tail: str | None = None,
     known: Known = None,
-    as_json: Json = False,
     n_jobs: Jobs = None,
 ) -> None:
     """Judge stated facts. A calibrated model gives each a probability."""
@@ -66,8 +63,8 @@ def check(
     if triple.count(None) != (3 if file else 0):
         raise ValueError("Give either a file of triples, or --head, --relation and --tail.")
     fitted = load_with_text_labels(model, n_jobs)
-    rows = read_stated(read, file) if file else [triple]
-    print_table(tk.check(fitted, rows, known=read_each(read, known)), as_json)
+    rows = read.rows(file) if file else [triple]
+    show(tk.check(fitted, rows, known=read.each(known)))
     note(
         f"{fitted.calibration_}."
         if fitted.calibration_
@@ -76,23 +73,26 @@ def check(
 
 
 @reads_graphs
+@shows_table
 def find_errors(
+    show: Show,
     read: Reader,
     model: ModelFile,
     triples: Annotated[Path | None, Option(help="List only these, which may be new.")] = None,
     folds: Annotated[int, Option(help="How many fits to run, each without a part.")] = 5,
     k: Annotated[int | None, Option("-k", help="How many to list. By default all.")] = None,
     seed: Seed = 0,
-    as_json: Json = False,
     n_jobs: Jobs = None,
 ) -> None:
     """List the model's facts, the most suspect first."""
     fitted, listed = load_with_text_labels(model, n_jobs), read([triples]) if triples else None
-    print_table(tk.find_errors(fitted, folds, listed, k=k, random_state=seed), as_json)
+    show(tk.find_errors(fitted, folds, listed, k=k, random_state=seed))
 
 
 @reads_graphs
+@shows_table
 def discover(
+    show: Show,
     read: Reader,
     model: ModelFile,
     relation: Annotated[Labels, Option(help="Search only this. May repeat.")] = None,
@@ -104,20 +104,21 @@ def discover(
     exhaustive: Annotated[bool, Option("--exhaustive", help="Try all pairs.")] = False,
     by: Annotated[str, Option(help="promise or score.")] = "promise",
     known: Known = None,
-    as_json: Json = False,
     n_jobs: Jobs = None,
 ) -> None:
     """List the best new facts of a relation, or of the whole graph."""
-    fitted, others = load_with_text_labels(model, n_jobs), read_each(read, known)
+    fitted, others = load_with_text_labels(model, n_jobs), read.each(known)
     ends = _entities(fitted, head, head_type), _entities(fitted, tail, tail_type)
     found = tk.discover(
         fitted, relation or None, *ends, k, exhaustive=exhaustive, by=by, known=others
     )
-    print_table(found, as_json)
+    show(found)
 
 
 @reads_graphs
+@shows_table
 def similar(
+    show: Show,
     read: Reader,
     model: ModelFile,
     entity: Annotated[Labels, Option(help="List the nearest to this. May repeat.")] = None,
@@ -127,20 +128,21 @@ def similar(
     of_type: Type = None,
     by: Annotated[str | None, Option(help="cosine, or duplicate.")] = None,
     known: Known = None,
-    as_json: Json = False,
     n_jobs: Jobs = None,
 ) -> None:
     """List the nearest entities or relations or, given neither, the likeliest duplicates."""
     fitted = load_with_text_labels(model, n_jobs)
     found = tk.similar(
         fitted, entity or None, k, relation=relation or None, by=by,
-        candidates=_entities(fitted, candidate, of_type), known=read_each(read, known),
+        candidates=_entities(fitted, candidate, of_type), known=read.each(known),
     )  # fmt: skip
-    print_table(found, as_json)
+    show(found)
 
 
 @reads_graphs
+@shows_table
 def explain(
+    show: Show,
     read: Reader,
     model: ModelFile,
     head: Annotated[str, Option()],
@@ -149,21 +151,21 @@ def explain(
     k: Count = 10,
     by: Annotated[str, Option(help="facts or components.")] = "facts",
     known: Known = None,
-    as_json: Json = False,
 ) -> None:
     """List the training facts, or the components, that most support a triple."""
-    fitted, others = load_with_text_labels(model, None), read_each(read, known)
-    print_table(tk.explain(fitted, head, relation, tail, k, by=by, known=others), as_json)
+    fitted, others = load_with_text_labels(model, None), read.each(known)
+    show(tk.explain(fitted, head, relation, tail, k, by=by, known=others))
 
 
+@shows_table
 def concepts(
+    show: Show,
     model: ModelFile,
     k: Annotated[int, Option("-k", help="How many heads, relations and tails for each.")] = 5,
     components: Annotated[int | None, Option(help="List only so many, the strongest.")] = None,
-    as_json: Json = False,
 ) -> None:
     """List each component's heaviest heads, relations and tails."""
-    print_table(tk.concepts(load_with_text_labels(model, None), k, components), as_json)
+    show(tk.concepts(load_with_text_labels(model, None), k, components))
 
 
 def _entities(model: Any, labels: Labels, types: Labels) -> Labels:

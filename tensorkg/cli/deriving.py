@@ -8,7 +8,7 @@ from typer import Argument, Option
 import tensorkg as tk
 from tensorkg.cli import inputs
 from tensorkg.cli.inputs import Files, Jobs, Known, ModelFile, Reader, Seed, reads_graphs
-from tensorkg.cli.output import check_model_output, check_replaceable, note
+from tensorkg.cli.output import Force, check_model_output, check_replaceable, note
 
 Output = Annotated[Path, Option("--output", "-o", help="The model file to write. It may be MODEL.")]
 
@@ -28,11 +28,11 @@ def calibrate(
 ) -> None:
     """Save a model for which `check` gives probabilities."""
     check_model_output(output)
-    fitted = tk.load(model)
+    fitted = tk.load(model, mmap=False)  # Windows cannot replace a mapped file
     true, false = read([positives]), read([negatives]) if negatives else None
     calibration = tk.calibrate(
         inputs.with_text_labels(fitted, model), true, false,
-        true_share=true_share, known=inputs.read_each(read, known), random_state=seed,
+        true_share=true_share, known=read.each(known), random_state=seed,
     ).calibration_  # fmt: skip
     fitted.altered(calibration_=calibration).save(output)
     note(f"{calibration}.\nSaved {output}")
@@ -52,13 +52,13 @@ def fold_in(
     from tensorkg.views import first_few
 
     check_model_output(output)
-    fitted = tk.load(model).set_params(n_jobs=n_jobs)
+    fitted = tk.load(model, mmap=False).set_params(n_jobs=n_jobs)
     if {fitted.entities_.inferred_type, fitted.relations_.inferred_type} != {"string"}:
         raise ValueError(
             f"{model} has labels that are not text, as a file's are. Use it from Python."
         )
-    graph = inputs.with_entity_info(read(files), read, entity_info)
-    larger = tk.fold_in(fitted, graph, known=inputs.read_each(read, known))
+    graph = read.with_entity_info(read(files), entity_info)
+    larger = tk.fold_in(fitted, graph, known=read.each(known))
     larger.save(output)
     note(f"New entities, {first_few(larger.entities_[len(fitted.entities_) :], 20)}")
     note(f"Saved {output}")
@@ -69,15 +69,16 @@ def export(
     output: Annotated[Path, Option("--output", "-o", help="The file, or the projector's folder.")],
     format: Annotated[
         str | None,
-        Option(help="tsv, csv, word2vec, word2vec-binary or projector. By default, by extension."),
+        Option(help="A table's, word2vec, word2vec-binary or projector. By default, by extension."),
     ] = None,
     relations: Annotated[bool, Option("--relations", help="The relations' vectors.")] = False,
-    force: Annotated[bool, Option("--force", help="Replace an earlier file.")] = False,
+    force: Force = False,
 ) -> None:
     """Write the embeddings for pandas, gensim or the TensorBoard projector."""
     from tensorkg.tasks.exporting import chosen_format, written_files
 
     format = chosen_format(output, format)
-    check_replaceable(written_files(output, format), [model], force)
+    is_new_folder = format == "projector" and not output.exists()
+    check_replaceable([output] if is_new_folder else written_files(output, format), [model], force)
     tk.export(tk.load(model), output, format, relations=relations)
     note(f"Saved {output}")

@@ -9,8 +9,11 @@ from typer import Option
 
 import tensorkg as tk
 from tensorkg.cli import inputs
-from tensorkg.cli.inputs import Files, Jobs, Json, Reader, Seed, Symmetric, reads_graphs
-from tensorkg.cli.output import check_model_output, note, print_table, size_of
+from tensorkg.cli.inputs import Files, Jobs, Reader, Seed, Symmetric, reads_graphs
+from tensorkg.cli.options import with_options
+from tensorkg.cli.output import Show, check_model_output, note, shows_table, size_of
+from tensorkg.files import check_writable
+from tensorkg.interrupts import HeldSignals
 
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
@@ -88,7 +91,7 @@ def _estimator(
     return model_class(solver=solver_class(**settings), random_state=seed, **options)
 
 
-builds_model = inputs.with_options(_estimator)
+builds_model = with_options(_estimator)
 
 
 @reads_graphs
@@ -111,22 +114,43 @@ def fit(
         str | None, Option(help="weighted-als, sgd: the column that says how far to trust a row.")
     ] = None,
     facts: Annotated[bool, Option(help="Whether the model file holds the triples.")] = True,
+    checkpoint: Annotated[
+        Path | None, Option(help="A checkpoint to keep. By default OUTPUT.checkpoint, until done.")
+    ] = None,
+    checkpoint_every: Annotated[float, Option(help="The seconds between checkpoints.")] = 60,
+    resume: Annotated[
+        bool | None, Option(help="Go on from the checkpoint, if there is one.")
+    ] = None,
 ) -> None:
-    """Fit a model to a graph, and save it."""
+    """Fit a model to a graph, and save it. Ctrl-C and SIGTERM leave a checkpoint."""
     check_model_output(output)
-    weigh = sample_weight and inputs.reading_triples(read, sample_weight)
+    kept = checkpoint or output.with_name(f"{output.name}.checkpoint")
+    if check_writable(kept) == check_writable(output):
+        raise ValueError("--checkpoint and --output must be different files.")
+    plan = tk.Checkpoint(kept, checkpoint_every, final=bool(checkpoint))
+    weigh = sample_weight and read.of_triples(sample_weight)
     graph, weights = _read_graph(read, files, symmetric, unknown), None
     if weigh:
         weights = _read_graph(weigh, files, symmetric, None).hiding(graph.unknown).values
-    graph = inputs.with_entity_info(graph, read, entity_info)
-    table = inputs.read_attributes(read, attributes)
+    graph = read.with_entity_info(graph, entity_info)
+    table = read.attributes(attributes)
     held, began = read([valid]) if valid else None, perf_counter()
     if rank is None:
         rank = getattr(estimator.chosen_solver().init, "rank", estimator.rank)
-    estimator.set_params(rank=rank, rules=inputs.read_rules(read, rules))
-    estimator.fit(graph, held, sample_weight=weights, attributes=table)
+    estimator.set_params(rank=rank, rules=read.rules(rules))
+    try:
+        estimator.fit(
+            graph, held, sample_weight=weights, attributes=table, checkpoint=plan, resume=resume
+        )
+    except (KeyboardInterrupt, SystemExit):
+        if check_writable(kept).exists():
+            note(f"Stopped. To go on from {kept}, run the same command with --resume.")
+        raise
     seconds, error = perf_counter() - began, estimator.relative_error_
-    estimator.save(output, facts=facts)
+    with HeldSignals():
+        estimator.save(output, facts=facts)
+        if not checkpoint:
+            kept.expanduser().unlink(missing_ok=True)
     if estimator.verbose is not False:
         summary = f"{len(estimator.history_)} sweeps, {seconds:.1f} s"
         summary += "" if error is None else f", relative error {error:.4f}"
@@ -136,7 +160,9 @@ def fit(
 
 @reads_graphs
 @builds_model
+@shows_table
 def select_rank(
+    show: Show,
     estimator: "Model",
     read: Reader,
     files: Files,
@@ -147,21 +173,22 @@ def select_rank(
     unknown: Unknown = None,
     attributes: Attributes = None,
     rules: Rules = None,
-    as_json: Json = False,
 ) -> None:
     """Compare ranks by fit, held-out quality and agreement, and recommend one."""
     graph = _read_graph(read, files, symmetric, unknown)
-    table = inputs.read_attributes(read, attributes)
-    estimator.set_params(rules=inputs.read_rules(read, rules))
+    table = read.attributes(attributes)
+    estimator.set_params(rules=read.rules(rules))
     found = tk.select_rank(
         estimator, graph, _values(ranks), restarts, metric=metric, attributes=table
     )
-    print_table(found, as_json)
+    show(found)
 
 
 @reads_graphs
 @builds_model
+@shows_table
 def cross_validate(
+    show: Show,
     estimator: "Model",
     read: Reader,
     files: Files,
@@ -178,20 +205,19 @@ def cross_validate(
     unknown: Unknown = None,
     attributes: Attributes = None,
     rules: Rules = None,
-    as_json: Json = False,
 ) -> None:
     """Hold out each part of all the cells in turn, and print the AUC-PR."""
     choices: dict[str, list[Any]] = {}
     for name, _, values in (setting.partition("=") for setting in grid or ()):
         key = name if name == "rank" else f"solver__{name.replace('-', '_')}"
         choices[key] = choices.get(key, []) + _values(values)
-    estimator.set_params(rank=rank, rules=inputs.read_rules(read, rules))
+    estimator.set_params(rank=rank, rules=read.rules(rules))
     table = tk.cross_validate_cells(
         estimator, _read_graph(read, files, symmetric, unknown), folds,
         held_out=held_out, normalize=normalize, grid=choices,
-        attributes=inputs.read_attributes(read, attributes),
+        attributes=read.attributes(attributes),
     )  # fmt: skip
-    print_table(table.reset_index(), as_json)
+    show(table.reset_index())
     if estimator.verbose is not False:
         note(
             "AUC-PR {:.4f}, standard deviation {:.4f}".format(*table["auc_pr"].agg(["mean", "std"]))
@@ -201,8 +227,8 @@ def cross_validate(
 def _read_graph(
     read: Reader, files: list[Path], symmetric: list[str] | None, unknown: Path | None
 ) -> "tk.KnowledgeGraph":
-    graph = read(files, symmetric=symmetric or ())
-    return graph.with_unknown(inputs.reading_triples(read)([unknown])) if unknown else graph
+    graph = read(files, symmetric)
+    return graph.with_unknown(read.of_triples()([unknown])) if unknown else graph
 
 
 def _start(init: str) -> Any:

@@ -1,15 +1,22 @@
 """Results go to standard output, and progress to standard error."""
 
 import json
+import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+from typer import Context, Option
 
 import tensorkg as tk
+from tensorkg.cli.options import with_options
 from tensorkg.files import check_writable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Force = Annotated[bool, Option("--force", help="Replace earlier output.")]
 
 
 def size_of(graph: "tk.KnowledgeGraph") -> str:
@@ -21,19 +28,51 @@ def size_of(graph: "tk.KnowledgeGraph") -> str:
     return f"{triples}, {entities} and {count(m, 'relation', 'relations')}"
 
 
-def print_table(frame: "pd.DataFrame", as_json: bool) -> None:
-    """Aligned on a terminal, and tab-separated in a pipe or a file."""
+def _shower(
+    context: Context,
+    as_json: Json = False,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="Write the table: .tsv, .csv, .xlsx, .parquet or .jsonl."),
+    ] = None,
+    force: Force = False,
+) -> "Show":
+    if output is None or str(output) == "-":
+        return Show(as_json, None)
+    from tensorkg.formats.writing import written_format
+
     if as_json:
-        print(json.dumps(frame.astype(object).where(frame.notna(), None).to_dict("records")))
-    elif sys.stdout.isatty() and len(frame):
-        print(frame.to_string(index=False, float_format="{:.4g}".format))
-    else:
-        print(frame.to_csv(sep="\t", index=False, lineterminator="\n"), end="")
+        raise ValueError("Give either --json or --output. For JSON in a file, end it in .jsonl.")
+    written_format(output, None)
+    given = (
+        x if isinstance(x, list | tuple) else [x]
+        for k, x in context.params.items()
+        if k != "output"
+    )
+    check_replaceable([output], [Path(str(x)) for values in given for x in values], force)
+    return Show(False, output)
+
+
+shows_table = with_options(_shower)
+
+
+class Show(NamedTuple):
+    as_json: bool
+    path: Path | None
+
+    def __call__(self, frame: "pd.DataFrame") -> None:
+        """Aligned on a terminal, and tab-separated in a pipe."""
+        if self.as_json:
+            print(json.dumps(frame.astype(object).where(frame.notna(), None).to_dict("records")))
+        elif self.path is None and sys.stdout.isatty() and len(frame):
+            print(frame.to_string(index=False, float_format="{:.4g}".format))
+        else:
+            tk.write(frame, self.path or "-")
 
 
 def check_model_output(path: Path) -> None:
     """A model may replace another model, and nothing else."""
-    from tensorkg.models.storage import is_model_file
+    from tensorkg.archives import is_model_file
 
     taken = check_writable(path).exists() and path.stat().st_size
     if taken and path.suffix != ".tkg" and not is_model_file(path):
@@ -41,8 +80,10 @@ def check_model_output(path: Path) -> None:
 
 
 def check_replaceable(paths: list[Path], inputs: list[Path], force: bool) -> None:
-    for path in filter(Path.exists, paths):
-        if any(map(path.samefile, inputs)):
+    for path in paths:
+        if not (target := check_writable(path)).exists():
+            continue
+        if any(map(target.samefile, filter(os.path.exists, inputs))):
             raise ValueError(f"{path} is also an input. Choose another --output.")
         if not force:
             raise ValueError(f"{path} exists. Choose another --output, or replace it with --force.")

@@ -1,14 +1,17 @@
 """Public benchmark graphs, and a small graph to try things on."""
 
+import io
 import os
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tensorkg.datasets.downloads import SPLITS, download, sources
-from tensorkg.graph.delimited import TextOptions
+from tensorkg.files import FilePath
+from tensorkg.formats.reading import read, read_one
+from tensorkg.formats.source import OPENKE_FILES, Options, Origin
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
-from tensorkg.graph.reading import as_frame, read, read_rows
+from tensorkg.graph.statements import Statements, shared_vocabulary
 
 __all__ = ["Dataset", "demo", "load", "names"]
 
@@ -35,40 +38,34 @@ def names() -> list[str]:
     return sorted(sources())
 
 
-def load(name: str) -> Dataset:
+def load(name: FilePath) -> Dataset:
     """A benchmark's splits, from `$TENSORKG_DATA/<name>/` or else downloaded and cached.
 
-    A triple that one split lists with several values gets their mean. A split that the
-    local folder lacks is empty.
+    `name` may also be the path of an OpenKE folder. A triple that one split lists with several
+    values gets their mean. A split that the local folder lacks is empty.
     """
-    options = TextOptions(sep="\t", header=False)
-    parts = [[read_rows(path, options)] if path.exists() else [] for path in _files(name)]
-    whole = KnowledgeGraph.from_triples(
-        as_frame([rows for part in parts for rows in part]).iloc[:, :3]
-    )
-    graphs = (
-        KnowledgeGraph.from_triples(
-            as_frame(part) if part else [],
-            entities=whole.entities,
-            relations=whole.relations,
-            duplicates="mean",
-        )
-        for part in parts
-    )
+    options = Options(sep="\t", header=False, quotes=False)
+    parts = [
+        read_one(origin, options)[0] if origin else Statements.of_rows([])
+        for origin in _origins(os.fspath(name))
+    ]
+    labels = shared_vocabulary(parts)
     return Dataset(
-        *(replace(g, entities=whole.entities, relations=whole.relations) for g in graphs)
+        *(KnowledgeGraph.from_statements(part.over(*labels), duplicates="mean") for part in parts)
     )
 
 
-def _files(name: str) -> list[Path]:
+def _origins(name: str) -> Sequence[Origin | None]:
+    places = [[Path(name, file) for file in OPENKE_FILES]]
     if root := os.environ.get("TENSORKG_DATA"):
         for folder in (name, name.lower()):
-            files = [Path(root, folder, f"{split}.tsv.gz").expanduser() for split in SPLITS]
-            if files[0].exists():
-                return files
+            places.insert(-1, [Path(root, folder, f"{split}.tsv.gz") for split in SPLITS])
+    for files in ([file.expanduser() for file in place] for place in places):
+        if files[0].exists():
+            return [file if file.exists() else None for file in files]
     if name.lower() not in sources():
         raise ValueError(
-            f"Unknown data set {name!r}. Choose from {', '.join(names())}, "
-            f"or put train.tsv.gz in $TENSORKG_DATA/{name}/."
+            f"Unknown data set {name!r}. Choose from {', '.join(names())}, give an OpenKE "
+            f"folder, or put train.tsv.gz in $TENSORKG_DATA/{name}/."
         )
-    return download(name.lower())
+    return [*map(io.BytesIO, download(name.lower()))]

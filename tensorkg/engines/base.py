@@ -207,6 +207,9 @@ class Learner(Protocol):
     It first makes the tied rows obey their ties.
     """
 
+    squares: Sequence[Array]
+    """The squared gradients so far, with a row for each entity and for each relation."""
+
     def step(
         self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared], rates: Sequence[float]
     ) -> Any:

@@ -18,8 +18,6 @@ class Entries(NamedTuple):
 
 
 def slice_entries(matrices: Iterable[Any]) -> Entries:
-    from scipy.sparse import coo_array
-
     if isinstance(matrices, dict):
         raise TypeError("Give a dict's parts separately: from_slices(d.values(), relations=d).")
     if hasattr(matrices, "shape") and len(matrices.shape) > 1:
@@ -27,7 +25,7 @@ def slice_entries(matrices: Iterable[Any]) -> Entries:
             "from_slices takes a list of matrices, one per relation. "
             "Put a single matrix in a list, and give a three-way array to from_tensor."
         )
-    slices = [coo_array(_unmasked(matrix)) for matrix in matrices]
+    slices = [_coo(matrix) for matrix in matrices]
     if not slices:
         raise ValueError("There are no slices. Give one matrix per relation.")
     n = slices[0].shape[0]
@@ -45,18 +43,26 @@ def tensor_entries(x: Any) -> Entries:
         raise ValueError(
             f"The tensor must be n×n×m, with axes head, tail, relation, but it is {x.shape}."
         )
-    if sparse and getattr(x, "fill_value", 0) != 0:
-        raise ValueError(f"A sparse tensor's fill value must be 0, not {x.fill_value}.")
+    x = _coo(x) if sparse else x
     coords = tuple(x.coords) if sparse else np.nonzero(x)
     return _entries(x.shape[0], x.shape[2], np.array(coords), x.data if sparse else x[coords])
 
 
 def matrix_entries(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     """The row and column, and the value, of each cell that is not 0."""
+    x = _coo(matrix)
+    return _entries(0, 0, np.array(x.coords), x.data)[2:]
+
+
+def _coo(x: Any) -> Any:
+    """An array of SciPy, NumPy or pydata's sparse, as one with `coords` and `data`."""
     from scipy.sparse import coo_array
 
-    x = coo_array(_unmasked(matrix))
-    return _entries(0, 0, np.array(x.coords), x.data)[2:]
+    if not hasattr(x, "asformat"):
+        return coo_array(_unmasked(x))
+    if getattr(x, "fill_value", 0) != 0:
+        raise ValueError(f"A sparse tensor's fill value must be 0, not {x.fill_value}.")
+    return x.asformat("coo")
 
 
 def _unmasked(x: Any) -> Any:

@@ -19,7 +19,8 @@ def pack(columns: Iterable[np.ndarray]) -> np.ndarray:
         size = int(column.max(initial=0)) + 1
         if (int(keys.max(initial=0)) + 1) * size >= 2**63:
             keys = pd.factorize(keys)[0].astype(np.int64)
-        keys = keys * size + column
+        keys *= size
+        keys += column
     return keys
 
 
@@ -31,6 +32,14 @@ def group(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """
     groups = pd.factorize(pack(columns))[0]
     return groups, np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+
+
+def repeated(coords: np.ndarray) -> np.ndarray:
+    """The positions of the triples that stand more than once. Sorting is faster than `group`."""
+    keys = pack(coords)
+    ordered = np.sort(keys)
+    twice = ordered[1:][ordered[1:] == ordered[:-1]]
+    return np.flatnonzero(pd.Series(keys, copy=False).isin(twice) if len(twice) else twice)
 
 
 def without_repeats(coords: np.ndarray) -> np.ndarray:

@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.checks import Seed, generator, one_of
-from tensorkg.graph import arrays, splitting
+from tensorkg.graph import arrays, networks, splitting
 from tensorkg.graph.coords import (
     RELATION,
     among,
     group,
     no_coords,
+    repeated,
     require_positions,
     reverse,
     without_repeats,
 )
 from tensorkg.graph.entity_info import EntityInfo, described
-from tensorkg.graph.labels import enumerate_labels, locate, several, vocabulary
-from tensorkg.graph.rows import as_rows, refuse_unnamed_values
+from tensorkg.graph.labels import locate, several, vocabulary
+from tensorkg.graph.report import Report
+from tensorkg.graph.rows import as_rows
+from tensorkg.graph.statements import Statements
 from tensorkg.views import first_few, summary_html
 
 if TYPE_CHECKING:
@@ -34,7 +37,7 @@ Labels = Iterable[Hashable]
 class KnowledgeGraph:
     """An immutable set of triples, each with a value, over fixed entities and relations.
 
-    Make one with `from_triples`, `from_slices`, `from_tensor` or `tk.read`.
+    Make one with `from_triples`, `from_slices`, `from_tensor`, `from_networkx` or `tk.read`.
 
     >>> graph = KnowledgeGraph.from_triples([("Ada", "knows", "Bo"), ("Bo", "likes", "Cy")])
     >>> graph.shape, len(graph)
@@ -47,6 +50,8 @@ class KnowledgeGraph:
         symmetric: The relations that were declared to hold both ways.
         unknown: Positions, as in `coords`, of the cells that are neither true nor false.
         entity_info: The entities' names and types, or None.
+        attributes: After `tk.read(literals="attributes")`, a table that `RESCAL` fits too.
+        report: After `tk.read`, what it understood, merged and left out.
     """
 
     entities: pd.Index
@@ -56,6 +61,8 @@ class KnowledgeGraph:
     symmetric: tuple[Hashable, ...] = ()
     unknown: np.ndarray = field(default_factory=no_coords)
     entity_info: EntityInfo | None = None
+    attributes: pd.DataFrame | None = None
+    report: Report | None = None
 
     def __post_init__(self) -> None:
         require_positions(self.coords, *self.shape[1:], "coords")
@@ -84,14 +91,8 @@ class KnowledgeGraph:
             symmetric: Relations that hold both ways. Missing directions are added.
             duplicates: For a triple with several values: "error", "mean", "sum" or "max".
         """
-        heads, links, tails, values = as_rows(rows, values)
-        if values is None:
-            refuse_unnamed_values(rows)
-        ends, entities = _positions(np.column_stack([heads, tails]), entities, "entity", "entities")
-        kinds, relations = _positions(links[:, None], relations, "relation", "relations")
-        coords = np.array([*ends.T, *kinds.T], dtype=np.int32)
-        values = np.ones(len(heads)) if values is None else values
-        return cls(entities, relations, coords, values)._tidy(symmetric, duplicates)
+        stated = Statements.of_rows(rows, values)
+        return cls.from_statements(stated, entities, relations, symmetric, duplicates)
 
     @classmethod
     def from_slices(
@@ -116,6 +117,52 @@ class KnowledgeGraph:
     ) -> Self:
         """From a dense or COO array, axes head, tail, relation. 0 is no triple, NaN is unknown."""
         return cls._from_entries(arrays.tensor_entries(x), entities, relations, symmetric)
+
+    @classmethod
+    def from_networkx(
+        cls,
+        network: Any,
+        relation: Hashable = None,
+        value: Hashable = None,
+        *,
+        entities: Labels | None = None,
+        relations: Labels | None = None,
+        symmetric: Labels = (),
+        duplicates: str = "error",
+    ) -> Self:
+        """From a NetworkX graph of any kind. In an undirected one, every relation is symmetric.
+
+        Args:
+            relation: The edges' attribute that holds it. By default "relation" or "predicate",
+                or else a multigraph's keys, or else one relation called "link".
+            value: The attribute that holds it. By default "value", "weight" or "confidence".
+        """
+        stated = networks.statements(network, relation, value)
+        symmetric = symmetric if network.is_directed() else stated.relations
+        graph = cls.from_statements(stated, entities, relations, symmetric, duplicates)
+        info = networks.node_info(network)
+        return graph.with_entity_info(info) if info.size else graph
+
+    @classmethod
+    def from_statements(
+        cls,
+        stated: Statements,
+        entities: Labels | None = None,
+        relations: Labels | None = None,
+        symmetric: Labels = (),
+        duplicates: str = "error",
+    ) -> Self:
+        """Where every constructor and reader ends. Users need one of those."""
+        stated = stated.over(
+            stated.entities if entities is None else vocabulary(entities, "entities"),
+            stated.relations if relations is None else vocabulary(relations, "relations"),
+        )
+        graph = cls(*stated[:4])._tidy(symmetric, duplicates)
+        if not stated.unknown.size:
+            return graph
+        # A cell is no longer unknown if another file states it, or its mirror does.
+        unknown = stated.unknown.compress(~among(stated.unknown, graph.coords), axis=1)
+        return replace(graph, unknown=without_repeats(unknown))
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -155,6 +202,10 @@ class KnowledgeGraph:
         table = label_frame(*labels, self.coords, self.entity_info, value=self.values.copy())
         return pd.DataFrame(table)
 
+    def head(self, count: int = 5) -> pd.DataFrame:
+        """The first rows of `to_frame`."""
+        return self.subset(np.arange(len(self)) < count).to_frame()
+
     def with_entity_info(self, frame: Any, name: Hashable = None, type: Hashable = None) -> Self:
         """This graph with display names and types. A model that is fitted on it keeps them.
 
@@ -183,6 +234,13 @@ class KnowledgeGraph:
         bounds = np.searchsorted(relations[order], np.arange(m + 1))
         parts = (order[start:stop] for start, stop in pairwise(bounds))
         return [csr_array((values[i], (heads[i], tails[i])), shape=(n, n)) for i in parts]
+
+    def to_networkx(self) -> Any:
+        """A `MultiDiGraph` whose edges have their relation as the key, and as an attribute.
+
+        The values are the edges' `weight`, and names and types are attributes of the nodes.
+        """
+        return networks.multigraph(self.entities, self.entity_info, self.to_frame())
 
     def split(
         self,
@@ -234,25 +292,17 @@ class KnowledgeGraph:
         relations: Labels | None,
         symmetric: Labels,
     ) -> Self:
-        n, m, coords, values = entries
-        missing = np.isnan(values)
-        graph = cls(
-            _axis_labels(entities, n, "entities"),
-            _axis_labels(relations, m, "relations"),
-            coords,
-            values,
+        labels = (
+            _axis_labels(entities, entries.n, "entities"),
+            _axis_labels(relations, entries.m, "relations"),
         )
-        stated = graph.subset(~missing)._tidy(symmetric, "error")
-        if not missing.any():
-            return stated
-        # The mirror of a symmetric triple is no longer unknown.
-        cells = np.hstack([stated.coords, graph.subset(missing).coords])
-        return replace(stated, unknown=cells[:, group(cells)[1][len(stated) :]])
+        stated = Statements.of_cells(*labels, entries.coords, entries.values)
+        return cls.from_statements(stated, symmetric=symmetric)
 
     def subset(self, which: np.ndarray) -> Self:
         """The triples where `which` is true, over the same vocabulary."""
-        coords = self.coords.compress(which, axis=1)
-        return replace(self, coords=coords, values=self.values[which], unknown=no_coords())
+        coords, values = self.coords.compress(which, axis=1), self.values[which]
+        return replace(self, coords=coords, values=values, unknown=no_coords(), report=None)
 
     def has_relation(self, relations: Labels, coords: np.ndarray | None = None) -> np.ndarray:
         """Which of the graph's triples, or of these coords, have one of these relations."""
@@ -276,23 +326,26 @@ class KnowledgeGraph:
     def _merge(
         self, coords: np.ndarray, values: np.ndarray, duplicates: str, repeats_add: bool = True
     ) -> Self:
-        groups, first = group(coords)
-        if len(first) == len(groups):
+        if not (places := repeated(coords)).size:
             return replace(self, coords=coords, values=values)
-        merged = values[first]
-        clash = np.flatnonzero(values != merged[groups])
+        (groups, first), given = group(coords.take(places, axis=1)), values[places]
+        merged = given[first]
+        clash = np.flatnonzero(given != merged[groups])
         if duplicates != "error":
             changed = groups if repeats_add and duplicates == "sum" else groups[clash]
-            combined = pd.Series(values).groupby(groups).agg(duplicates).to_numpy()
+            combined = pd.Series(given).groupby(groups).agg(duplicates).to_numpy()
             merged[changed] = combined[changed]
         elif len(clash):
-            triple = label_frame(self.entities, self.relations, coords[:, clash[:1]])
+            triple = label_frame(self.entities, self.relations, coords[:, places[clash[:1]]])
             raise ValueError(
                 f"The triple {next(triple.itertuples(index=False, name=None))} has the values "
-                f"{merged[groups[clash[0]]]} and {values[clash[0]]}. "
+                f"{merged[groups[clash[0]]]} and {given[clash[0]]}. "
                 'Combine them with duplicates="mean", "sum" or "max".'
             )
-        return replace(self, coords=coords.take(first, axis=1), values=merged)
+        kept, values = np.ones(len(values), bool), values.copy()
+        kept[places] = False
+        kept[places[first]], values[places[first]] = True, merged
+        return replace(self, coords=np.array([row[kept] for row in coords]), values=values[kept])
 
 
 def label_frame(
@@ -324,20 +377,6 @@ def row_coords(rows: Any, entities: pd.Index, relations: pd.Index) -> np.ndarray
     heads, links, tails, _ = as_rows(rows)
     ends = [locate(entities, labels, "entity") for labels in (heads, tails)]
     return np.array([*ends, locate(relations, links, "relation")], np.int32)
-
-
-def _positions(
-    table: np.ndarray, given: Labels | None, kind: str, name: str
-) -> tuple[np.ndarray, pd.Index]:
-    """A table of labels as positions, and the vocabulary that they point into."""
-    positions, labels = enumerate_labels(table.ravel())
-    if (positions < 0).any():
-        row = positions.argmin() // table.shape[1]
-        raise ValueError(f"Row {row} has no {kind}: the label is None or NaN.")
-    if given is not None:
-        found, labels = labels, vocabulary(given, name)
-        positions = locate(labels, found, kind)[positions]
-    return positions.reshape(table.shape), labels
 
 
 def _axis_labels(given: Labels | None, size: int, name: str) -> pd.Index:

@@ -69,8 +69,28 @@ def vocabulary(labels: Iterable[Hashable], name: str) -> pd.Index:
     return index
 
 
+def label_text(label: Hashable) -> str:
+    """An array with a column of values makes floats of its whole-number labels."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def text_labels(labels: pd.Index) -> pd.Index:
+    """Each label as text, which is all that a shell or a text file can hold."""
+    if labels.inferred_type == "string":
+        return labels
+    texts = pd.Index([*map(label_text, labels.tolist())], object)
+    if not texts.is_unique:
+        first, second, *_ = labels[texts == texts[texts.duplicated()][0]].tolist()
+        raise ValueError(f"The labels {first!r} and {second!r} are the same as text. Rename one.")
+    return texts
+
+
 def enumerate_labels(labels: np.ndarray) -> tuple[np.ndarray, pd.Index]:
     """The position of each label (-1 if it is missing) in a vocabulary by first appearance."""
+    if labels.dtype == object:
+        # On texts alone, pandas would compare C strings, which end at the first NUL.
+        positions, distinct = pd.factorize(np.append(labels, np.array([None])))
+        return positions[:-1], label_index(distinct)
     positions, distinct = pd.factorize(labels)
     return positions, label_index(distinct)
 

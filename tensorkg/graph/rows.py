@@ -21,7 +21,18 @@ _HINTS = (
     ("src", "from"),
     ("rel", "type", "edge", "link"),
     ("dst", "dest", "to"),
-    ("label", "score", "prob", "probability", "count", "rating", "truth", "y", "amount", "n"),
+)
+VALUE_HINTS = (
+    "label",
+    "score",
+    "prob",
+    "probability",
+    "count",
+    "rating",
+    "truth",
+    "y",
+    "amount",
+    "n",
 )
 
 
@@ -38,7 +49,7 @@ def named_columns(names: Iterable[Any]) -> list[int] | None:
     >>> named_columns(["Object", "Subject", "Predicate", "source"])
     [1, 2, 0]
     """
-    folded = [str(name).strip().casefold() for name in names]
+    folded = [str(name).strip().lstrip("#? ").casefold() for name in names]
     found = [
         next((folded.index(name) for name in synonyms if name in folded), -1)
         for synonyms in COLUMN_NAMES
@@ -48,13 +59,20 @@ def named_columns(names: Iterable[Any]) -> list[int] | None:
 
 def as_rows(rows: Any, values: Any = None) -> Rows:
     """The columns of tuples, an array or a DataFrame. A fourth column holds the values."""
+    columns, values = row_columns(rows, values)
+    heads, relations, tails = map(label_array, columns)
+    return Rows(heads, relations, tails, values)
+
+
+def row_columns(rows: Any, values: Any) -> tuple[list[Any], np.ndarray | None]:
+    """The three columns of labels, still in the user's containers, and any values."""
     if isinstance(rows, pd.DataFrame):
         if isinstance(values, str):
             if values not in rows.columns:
                 raise ValueError(f"values={values!r} is not among the columns {list(rows)}.")
             rows, values = rows.drop(columns=values), rows[values]
         require_same_order(rows, values, "values")
-        columns = [rows.iloc[:, i] for i in named_columns(rows.columns) or _unnamed(rows)]
+        columns = [rows.iloc[:, i] for i in frame_columns(rows.columns)]
     elif isinstance(rows, np.ndarray) and rows.ndim == 2:
         columns = list(rows.T)
     else:
@@ -63,12 +81,11 @@ def as_rows(rows: Any, values: Any = None) -> Rows:
         raise ValueError(
             f"Rows must hold head, relation, tail and perhaps a value, not {len(columns)} columns."
         )
-    heads, relations, tails = map(label_array, columns[:3])
     if values is None and len(columns) == 4:
         values = columns[3]
     if values is not None:
-        values = numbers_per_row(values, len(heads), "values")
-    return Rows(heads, relations, tails, values)
+        values = numbers_per_row(values, len(columns[0]), "values")
+    return columns[:3], values
 
 
 def numbers_per_row(numbers: Any, count: int, name: str) -> np.ndarray:
@@ -90,7 +107,9 @@ def numbers_per_row(numbers: Any, count: int, name: str) -> np.ndarray:
 def refuse_unnamed_values(rows: Any) -> None:
     """A column that seems to say which rows are true must not be dropped in silence."""
     for name in rows.select_dtypes(["number", "bool"]) if isinstance(rows, pd.DataFrame) else ():
-        if rows.shape[1] > 3 and (str(name).casefold() in _HINTS[3] or _has_fractions(rows[name])):
+        if rows.shape[1] > 3 and (
+            str(name).casefold() in VALUE_HINTS or _has_fractions(rows[name])
+        ):
             raise ValueError(
                 f"The column {name!r} may hold the triples' values. "
                 'If so, name it "value". If not, leave it out.'
@@ -112,16 +131,18 @@ def require_same_order(rows: Any, numbers: Any, name: str) -> None:
             )
 
 
-def _unnamed(frame: pd.DataFrame) -> range:
-    """The columns in their own order, unless a name shows that order to be wrong."""
-    for position, name in enumerate(frame.columns):
+def frame_columns(names: Sequence[Any]) -> Sequence[int]:
+    """`named_columns`, or else the columns in order, unless a name shows that to be wrong."""
+    if found := named_columns(names):
+        return found
+    for position, name in enumerate(names):
         for role, synonyms in enumerate(COLUMN_NAMES[:3]):
             if str(name).casefold() in synonyms + _HINTS[role] and role != position:
                 raise ValueError(
-                    f"Cannot tell the roles of the columns {list(frame)}. "
+                    f"Cannot tell the roles of the columns {list(names)}. "
                     "Name them head, relation and tail."
                 )
-    return range(frame.shape[1])
+    return range(len(names))
 
 
 def _transpose(rows: Any) -> list[Any]:

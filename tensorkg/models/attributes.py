@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import require_memory
 from tensorkg.engines.cells import Cells
 from tensorkg.graph.arrays import matrix_entries
 from tensorkg.graph.labels import find, unknown_label, vocabulary
+from tensorkg.memory import require_memory
 
 ATTRIBUTE_POWER = 2 / 3
 """Of the values' scale, in the attributes' factor Z. The entities take the rest."""
@@ -106,6 +106,10 @@ def _columns(frame: pd.DataFrame, places: np.ndarray, absent: np.ndarray) -> Ite
     """An entity without a row is treated as one whose row is empty."""
     types = pd.api.types
     for name, column in frame.items():
+        rows = places
+        if column.dtype == object and any(isinstance(x, tuple | list | set) for x in column):
+            column = column.set_axis(places).explode().astype("category")  # several each
+            rows = column.index.to_numpy()
         column = column.convert_dtypes() if column.dtype == object else column
         categorical = isinstance(column.dtype, pd.CategoricalDtype)
         if not categorical and (
@@ -124,9 +128,9 @@ def _columns(frame: pd.DataFrame, places: np.ndarray, absent: np.ndarray) -> Ite
                     'pd.to_numeric, or with astype("category") if they are codes.'
                 )
             codes, categories = pd.factorize(column)
-            given = codes >= 0
+            given = (codes >= 0) & ~pd.DataFrame({0: rows, 1: codes}).duplicated().to_numpy()
             own: list[Hashable] = [f"{name}={category}" for category in categories]
-            yield own, places[given], codes[given], np.ones(given.sum())
+            yield own, rows[given], codes[given], np.ones(given.sum())
         elif column.notna().any():
             raise ValueError(
                 f"The attribute {name!r} must hold numbers, text or categories, not "

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from tensorkg import archives
 from tensorkg.checks import Seed, generator, require_finite_model, whole_number
 from tensorkg.engines.base import Array
 from tensorkg.engines.selection import open_engine
@@ -22,6 +23,7 @@ from tensorkg.graph.labels import find
 from tensorkg.graph.rules import Rule, Ties, as_rules
 from tensorkg.models import inputs, storage
 from tensorkg.models.attributes import ATTRIBUTE_POWER, attribute_table
+from tensorkg.models.checkpoints import Checkpoint, Keeper
 from tensorkg.models.completion import complete, read_question
 from tensorkg.models.fitted import Fitted, precision
 from tensorkg.models.folding import Folding
@@ -29,7 +31,7 @@ from tensorkg.models.memory import require_room
 from tensorkg.models.progress import progress_bar
 from tensorkg.models.questions import HeldOut, validation
 from tensorkg.models.summary import summary
-from tensorkg.models.training import Problem, train
+from tensorkg.models.training import Course, Problem, history_frame, train
 from tensorkg.models.trials import best_solver
 from tensorkg.models.tying import checked_rules, followers_filled, leaders_cells
 from tensorkg.scoring.families import Family
@@ -60,7 +62,7 @@ class Model(Fitted):
             or `valid_mse`.
         solver_: The solver, with the settings that were really used.
         rules_: The rules that the scores obey.
-        stop_reason_: "converged", "max_iter" or "early_stopping".
+        stop_reason_: "converged", "max_iter" or "early_stopping". A checkpoint's is "unfinished".
         relative_error_: ‖X − model‖ / ‖X‖ over the known cells after `ALS`, and otherwise None.
         mean_value_: The mean of the training values: the constant guess that scores should beat.
         calibration_: After `tk.calibrate`, what its probabilities assume. Otherwise None.
@@ -105,7 +107,14 @@ class Model(Fitted):
         return super().set_params(**params)
 
     def fit(
-        self, X: Any, valid: Any = None, *, sample_weight: Any = None, attributes: Any = None
+        self,
+        X: Any,
+        valid: Any = None,
+        *,
+        sample_weight: Any = None,
+        attributes: Any = None,
+        checkpoint: FilePath | Checkpoint | None = None,
+        resume: bool | None = None,
     ) -> Self:
         """Fit a graph, rows of triples, or a list of SciPy slices.
 
@@ -114,29 +123,52 @@ class Model(Fitted):
                 keeps the best sweep. A fit that can predict their values watches their MSE.
             sample_weight: How far to trust each row of X, for `WeightedALS` and `SGD`.
             attributes: For `RESCAL`, a DataFrame indexed by entity, or a SciPy or NumPy matrix
-                whose rows follow the graph's entities.
+                whose rows follow the graph's entities. By default, the graph's own.
+            checkpoint: A file that keeps the progress: every minute, on Ctrl-C or SIGTERM, and
+                at the end. `tk.Checkpoint` sets other times.
+            resume: Whether to go on from that file, if it exists, to the very factors of an
+                undisturbed fit. If it holds an unfinished fit, this must be given.
         """
         problem = self._pose(X, valid, sample_weight, attributes)
-        graph, facts, table = problem.graph, problem.graph.facts, problem.attributes
-        with problem.engine as engine:
-            problem = replace(problem, solver=self._tried_solver(problem))
-            sweeps, name = problem.solver.max_iter, type(self).__name__
-            with progress_bar(range(sweeps), name, "sweep", self.verbose, problem.began) as bar:
-                outcome = train(problem, self._sweeps(problem), partial(self._scorer, problem), bar)
-            arranged = self._arrange(problem, outcome.factors)
-            factors = [engine.to_numpy(engine.array(factor)) for factor in arranged]
-            attribute_rows = table and table.labelled(
-                engine.to_numpy(outcome.factors[-1]), problem.scale
-            )
-            error = outcome.relative_error
-            error = None if error is None else self._relative_error(problem, factors, error)
-        self._warn_if_flat(problem, factors)
+        with Keeper(self, problem, checkpoint, resume) as keeper, problem.engine:
+            state = keeper.state
+            state.solver = state.solver or self._tried_solver(problem, keeper)
+            problem = replace(problem, solver=state.solver)
+            if not state.course.stop_reason:
+                self._train(problem, keeper)
+            self._adopt(problem, state.course)
+        self._warn_if_flat(problem, self.factors_)
+        return self
+
+    def _train(self, problem: Problem, keeper: Keeper) -> None:
+        state, course, name = keeper.state, keeper.state.course, type(self).__name__
+        if state.last:
+            problem = replace(problem, resumed=state.last.factors, carried=state.last.carried)
+        left = range(len(course.rows), problem.solver.max_iter)
+        with progress_bar(left, name, "sweep", self.verbose, problem.began) as bar:
+            scorer = partial(self._scorer, problem)
+            for state.last in train(problem, self._sweeps(problem), scorer, course):
+                bar.update()
+                keeper.pause(lambda: copy(self)._adopt(problem, course))
+
+    def _adopt(self, problem: Problem, course: Course) -> Self:
+        """Become the model of the sweep that training has kept."""
+        engine, graph, table, kept = problem.engine, problem.graph, problem.attributes, course.kept
+        assert kept
+        facts, arranged = graph.facts, self._arrange(problem, kept.factors)
+        factors = [engine.to_numpy(engine.array(factor)) for factor in arranged]
+        attribute_rows = table and table.labelled(engine.to_numpy(kept.factors[-1]), problem.scale)
+        error = kept.relative_error
+        error = None if error is None else self._relative_error(problem, factors, error)
 
         self.factors_ = self.layout(
             *(f if problem.unit == 1 else f * problem.unit for f in factors)
         )
         self.entities_, self.relations_ = graph.entities, graph.relations
-        self.history_, self.stop_reason_ = outcome.history, outcome.stop_reason
+        self.history_, self.stop_reason_ = (
+            history_frame(course.rows),
+            course.stop_reason or "unfinished",
+        )
         self.solver_, self.relative_error_ = problem.solver, error
         self.rules_ = as_rules(self.rules)
         self.options_ = {name: bool(getattr(self, name)) for name in self.options}
@@ -214,7 +246,7 @@ class Model(Fitted):
 
         The file holds the training facts, which filtering needs, unless `facts` is False.
         """
-        storage.save(self, path, facts)
+        archives.write(path, *storage.contents(self, facts))
 
     def chosen_solver(self) -> Solver:
         """The solver that was given, or else the default one."""
@@ -245,6 +277,13 @@ class Model(Fitted):
         graph = inputs.as_graph(X)
         scale = inputs.value_scale(graph)
         table, powers = None, self.powers
+        if attributes is None and graph.attributes is not None:
+            if not (self.takes_attributes and settings.closed_world):
+                warnings.warn(
+                    "The graph's attributes go unused: only RESCAL by ALS fits them.", stacklevel=3
+                )
+            else:
+                attributes = graph.attributes
         if attributes is not None:
             table = attribute_table(attributes, graph.entities, inputs.has_vocabulary(X), scale)
             powers = {**powers, "attributes": ATTRIBUTE_POWER}
@@ -277,7 +316,7 @@ class Model(Fitted):
         if solver.squares_errors:
             flat = not any(f.any() for f, axes in zip(factors, self.axes) if axes[0] == "m")
         else:  # gradient steps never quite reach 0
-            sizes = [max(factor.max(), -factor.min()) for factor in factors]
+            sizes = [max(factor.max(), -factor.min()) / problem.unit for factor in factors]
             flat = max(sizes[:split]) ** 2 * max(sizes[split:]) < _FLAT_LOGIT
         if flat:
             cause = "Lower reg, or try another rank or start."
@@ -285,11 +324,18 @@ class Model(Fitted):
                 cause = "Non-negative factors cannot fit negative values."
             warnings.warn(f"Every score is 0, or nearly. {cause}", stacklevel=3)
 
-    def _tried_solver(self, problem: Problem) -> Solver:
+    def _tried_solver(self, problem: Problem, keeper: Keeper) -> Solver:
         if not problem.search.is_needed:
             return problem.solver
         with progress_bar(None, "Choosing settings", "sweep", self.verbose, problem.began) as bar:
-            return best_solver(problem, self._sweeps, self._scorer, bar)
+
+            def after_sweep() -> None:
+                bar.update()
+                keeper.pause()
+
+            return best_solver(
+                problem, self._sweeps, self._scorer, keeper.state.trials, after_sweep
+            )
 
     def _scorer(self, problem: Problem, factors: Sequence[Array]) -> Family:
         engine = problem.engine

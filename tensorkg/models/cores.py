@@ -72,9 +72,12 @@ class CoreModel(Model):
         # The best cores follow from the entities, unless they must also fill in unknown cells.
         least = 1 if self._is_exact(solver) and not cells.unknown.size else len(self.axes)
         given = [engine.array(factor) for factor in given_start(self, problem, least)]
-        start, options = given or self._fresh_start(problem), solver.options(problem.profile)
+        start = problem.resumed or given or self._fresh_start(problem)
+        options = solver.options(problem.profile)
         attributes, step = problem.attributes and problem.attributes.cells, self.core_step
-        return alternate(engine, cells, attributes, start, step, options, fresh=not given)
+        return alternate(
+            engine, cells, attributes, start, step, options, not given, problem.carried
+        )
 
     def _fresh_start(self, problem: Problem) -> list[Array]:
         cells, n = problem.cells, problem.graph.shape[0]

@@ -33,13 +33,13 @@ def gradient_sweeps(
     """
     solver, split, (n, _, m) = problem.solver, model.entity_factors(), cells.shape
     assert isinstance(solver, SGD)
-    terms = within_tables(terms, split)
+    terms, start = within_tables(terms, split), problem.resumed or start
     blocks = len({term.blocks[RELATION] for term in terms}) or problem.rank
     # A core has `rank` times as many entries as a diagonal, so each must be smaller.
     size = 1.0 if terms else problem.rank**-0.5
     entities = _table(problem, start[:split], cells.coords[[HEAD, TAIL]], (n, split), 1.0)
     relations = _table(problem, start[split:], cells.coords[RELATION], (m, blocks), size)
-    if solver.start_method == "spectral":
+    if solver.start_method == "spectral" and not problem.resumed:
         rows = entities.reshape(n, -1)
         vectors = singular_vectors(problem, cells.with_inverses(), rows.shape[1])
         rows[:] = spectral_factor(problem, vectors, rows)
@@ -47,7 +47,9 @@ def gradient_sweeps(
     form, recipe = _form(model, problem, terms, blocks), solver.recipe(size)
     factors = _blocks(entities) + (_blocks(relations) if terms else [relations])
     tables, fresh = [entities, relations], not start
-    for sweep in sgd(problem.engine, cells, tables, form, recipe, problem.rng, fresh):
+    for sweep in sgd(
+        problem.engine, cells, tables, form, recipe, problem.rng, fresh, carried=problem.carried
+    ):
         yield sweep._replace(factors=factors)
 
 

@@ -3,8 +3,8 @@
 import math
 from typing import TYPE_CHECKING
 
-from tensorkg.checks import require_memory
 from tensorkg.engines.base import StepSize
+from tensorkg.memory import require_memory
 from tensorkg.models.training import Problem
 from tensorkg.solvers.settings import SGD
 from tensorkg.solvers.spectral import spectral_numbers

@@ -85,7 +85,7 @@ class ProductModel(Model):
 
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
         engine, cells, solver, terms = problem.engine, problem.cells, problem.solver, self.terms
-        start = [] if problem.resumed else given_start(self, problem, least=len(self.axes))
+        start = given_start(self, problem, least=len(self.axes))
         if self._adds_inverses(solver, cells):
             cells, terms = folded(cells.with_inverses(), problem.ties), CP_TERMS
             if start:
@@ -97,7 +97,9 @@ class ProductModel(Model):
             return gradient_sweeps(self, problem, cells, terms, start)
         factors = problem.resumed or [*map(engine.array, start)] or fresh_start(problem, cells)
         if isinstance(solver, WeightedALS):
-            return weighted_als(engine, cells, factors, solver.weights(problem.scale))
+            return weighted_als(
+                engine, cells, factors, solver.weights(problem.scale), problem.carried
+            )
         assert isinstance(solver, ALS)
         options = solver.options(problem.profile)
-        return cp_als(engine, cells, factors, problem.rank, options, fresh=not start)
+        return cp_als(engine, cells, factors, problem.rank, options, not start, problem.carried)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tensorkg.checks import require_memory, whole_number
+from tensorkg.checks import whole_number
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, among
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import find, is_one, locate, several
+from tensorkg.memory import require_memory
 from tensorkg.models import inputs
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import rank_answers

@@ -60,12 +60,12 @@ def spectral_factor(problem: Problem, vectors: Array, random: Array) -> Array:
 
 
 def given_start(model: "Model", problem: Problem, least: int) -> list[np.ndarray]:
-    """The factors that `init` gives, in the solver's units, or none if it names a method.
+    """The factors that `init` gives, in the solver's units, unless it names a method or is past.
 
     They are in the layout of `factors_`. Of a fitted model, only the first `least` are taken.
     """
     init = problem.solver.init
-    if isinstance(init, str):
+    if isinstance(init, str) or problem.resumed:
         return []
     if hasattr(init, "checked_factors"):
         factors = _from_model(init, model, problem, least)

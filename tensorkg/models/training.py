@@ -3,13 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from tensorkg.checks import require_finite_fit
 from tensorkg.engines.base import Array, Engine
@@ -44,6 +42,8 @@ class Problem:
     ties: Ties
     resumed: Sequence[Array] = ()
     """A solver's own factors from an earlier sweep, to go on from."""
+    carried: Sequence[Any] = ()
+    """That sweep's `carried`, to go on exactly as the solver would have."""
     began: float = field(default_factory=perf_counter)
 
     @property
@@ -59,48 +59,57 @@ class Problem:
         return self.profile.unit
 
 
-class Outcome(NamedTuple):
-    factors: Sequence[Array]
-    relative_error: float | None
-    history: pd.DataFrame
-    stop_reason: str
+@dataclass
+class Course:
+    """A fit so far.
+
+    Attributes:
+        rows, objectives: The history, and its objectives in the solver's units.
+        kept: The last sweep or, with held-out triples, the one that predicts them best.
+        lowest, stale: Its loss on those, and how many looks have not lowered that.
+    """
+
+    rows: list[dict[str, float]] = field(default_factory=list)
+    objectives: list[float] = field(default_factory=list)
+    kept: Sweep | None = None
+    lowest: float | None = None
+    stale: int = 0
+    stop_reason: str | None = None
 
 
 def train(
     problem: Problem,
     sweeps: Iterator[Sweep],
     scorer: Callable[[Sequence[Array]], Family],
-    bar: tqdm,
-) -> Outcome:
-    """The last sweep or, with held-out triples, the one that predicts them best."""
-    engine, solver, held = problem.engine, problem.solver, problem.held
-    rows: list[dict[str, float]] = []
-    objectives: list[float] = []
-    stop_reason, lowest, stale = "max_iter", np.inf, 0
+    course: Course,
+) -> Iterator[Sweep]:
+    """Enter each sweep in the course, and pass it on, until there is a reason to stop."""
+    engine, solver, held, rows = problem.engine, problem.solver, problem.held, course.rows
     unit, least_gain = (problem.scale**2, 0.0) if solver.squares_errors else (1.0, solver.tol)
-    clock = perf_counter()
-    for number, sweep in enumerate(islice(sweeps, solver.max_iter), 1):
+    while not course.stop_reason:
+        clock = perf_counter()
+        sweep = next(sweeps)
         require_finite_fit(sweep.objective)
         rows.append({"objective": sweep.objective * unit, "seconds": perf_counter() - clock})
-        if held is None:
-            kept = sweep
-        elif number % solver.sweeps_per_look == 0 or number == solver.max_iter:
+        if len(rows) == solver.max_iter:
+            course.stop_reason = "max_iter"
+        if course.lowest is None:
+            course.kept = sweep
+        if held is not None and (len(rows) % solver.sweeps_per_look == 0 or course.stop_reason):
             loss = _validate(problem, held, scorer(sweep.factors), rows[-1])
-            stale = 0 if loss < lowest - least_gain else stale + 1
-            if loss < lowest or lowest == np.inf:
-                lowest, kept = loss, sweep._replace(factors=[1 * f for f in sweep.factors])
-        bar.update()
+            lowest = np.inf if course.lowest is None else course.lowest
+            course.stale = 0 if loss < lowest - least_gain else course.stale + 1
+            if loss < lowest:
+                course.lowest = loss
+                course.kept = sweep._replace(factors=[1 * f for f in sweep.factors], carried=())
         if solver.squares_errors and has_converged(
-            engine, objectives, sweep, solver.tol, solver.settling_sweeps
+            engine, course.objectives, sweep, solver.tol, solver.settling_sweeps
         ):
-            stop_reason = "converged"
-            break
-        if solver.tol > 0 and stale >= solver.patience:
-            stop_reason = "early_stopping"
-            break
-        objectives.append(sweep.objective)
-        clock = perf_counter()
-    return Outcome(kept.factors, kept.relative_error, history_frame(rows), stop_reason)
+            course.stop_reason = "converged"
+        elif solver.tol > 0 and course.stale >= solver.patience:
+            course.stop_reason = "early_stopping"
+        course.objectives.append(sweep.objective)
+        yield sweep
 
 
 def _validate(

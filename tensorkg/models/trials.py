@@ -3,12 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from itertools import islice, product
+from dataclasses import dataclass, field, replace
+from itertools import count, islice, product
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from tensorkg.checks import require_finite_fit
 from tensorkg.engines.base import Array
@@ -53,10 +52,17 @@ class _Trial(NamedTuple):
         return bool(gains.mean() > max(least, gains.std() / len(gains) ** 0.5))
 
 
-def best_solver(problem: Problem, sweeps: Sweeps, scorer: Scorer, bar: tqdm) -> Solver:
+def best_solver(
+    problem: Problem,
+    sweeps: Sweeps,
+    scorer: Scorer,
+    journal: list[np.ndarray],
+    after_sweep: Callable[[], None],
+) -> Solver:
     """The problem's solver, with the open settings moved for as long as that ranks better.
 
     A graph too small to measure this on keeps the settings that were worked out from it.
+    `journal` gets the outcome of each fresh fit. Those that it already has are not run again.
     """
     # With a stream of their own, trials leave the real fit as `solver_` would repeat it.
     rng = np.random.default_rng(deepcopy(problem.rng).integers(2**63, size=2))
@@ -64,7 +70,9 @@ def best_solver(problem: Problem, sweeps: Sweeps, scorer: Scorer, bar: tqdm) -> 
     if sample.shape[1] < _FEWEST_TRIPLES:
         return solver
     seed = int(rng.integers(2**63))
-    trials = _Trials(replace(problem, cells=cells), sample, facts, seed, sweeps, scorer, bar)
+    trials = _Trials(
+        replace(problem, cells=cells), sample, facts, seed, sweeps, scorer, journal, after_sweep
+    )
     if search.trial_sweeps:
         return trials.by_fresh_fits(solver, search.trial_sweeps)
     is_small = _SHARE * problem.profile.triples < _sample_size(problem)
@@ -100,9 +108,9 @@ def _hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Cells, np.nda
     aside = (rng.random(units.max() + 1) < share * (1 - implied))[units] & eligible
     # An implied fact scores the same as the stated one that it follows from.
     implying = ((ties.members > 1) | (ties.parity > 0))[cells.coords[RELATION]] & (cells.values > 0)
-    count = round(implied * min(size, _SHARE * len(aside)))
+    extra = round(implied * min(size, _SHARE * len(aside)))
     asked = np.append(
-        np.flatnonzero(aside), rng.permutation(np.flatnonzero(implying & ~aside))[:count]
+        np.flatnonzero(aside), rng.permutation(np.flatnonzero(implying & ~aside))[:extra]
     )
     return cells.where(~aside), cells.coords.take(asked, axis=1), ties.restate(graph.facts)
 
@@ -115,7 +123,9 @@ class _Trials:
     seed: int
     sweeps: Sweeps
     scorer: Scorer
-    bar: tqdm
+    journal: list[np.ndarray]
+    after_sweep: Callable[[], None]
+    _numbers: Iterator[int] = field(default_factory=count)
 
     def by_fresh_fits(self, solver: Solver, sweeps: int) -> Solver:
         """Take the settings in turn, and try each one up, or else down."""
@@ -178,7 +188,9 @@ class _Trials:
         return moved if allowed else None
 
     def _trial(self, solver: Solver, sweeps: int) -> _Trial:
-        return _Trial(solver, sweeps, self._credits(self._last(solver, sweeps)))
+        if (number := next(self._numbers)) == len(self.journal):
+            self.journal.append(self._credits(self._last(solver, sweeps)))
+        return _Trial(solver, sweeps, self.journal[number])
 
     def _last(self, solver: Solver, sweeps: int) -> Sweep:
         return deque(self._run(solver, sweeps), maxlen=1)[0]
@@ -193,7 +205,7 @@ class _Trials:
         problem = replace(self.problem, solver=solver, rng=rng, resumed=resumed)
         for sweep in islice(self.sweeps(problem), sweeps):
             require_finite_fit(sweep.objective)
-            self.bar.update()
+            self.after_sweep()
             yield sweep
 
     def _credits(self, sweep: Sweep) -> np.ndarray:

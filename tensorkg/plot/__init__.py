@@ -1,4 +1,4 @@
-"""Pictures of models and of results. They need matplotlib: pip install "tensorkg[plot]".
+"""Pictures of models and of results. They need matplotlib, which the "plot" extra installs.
 
 A function that draws one panel takes `ax=` and returns the axes. The others return a figure.
 """

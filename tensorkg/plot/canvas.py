@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tensorkg.extras import optional
 from tensorkg.views import shortened
 
 Axes = Any
@@ -12,10 +13,7 @@ AS_TEXT = {"parse_math": False, "usetex": False}
 
 
 def new_figure(width: float, height: float) -> Figure:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError('tk.plot needs matplotlib: pip install "tensorkg[plot]"') from error
+    pyplot = optional("matplotlib.pyplot", "tk.plot", extra="plot")
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 

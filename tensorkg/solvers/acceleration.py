@@ -4,7 +4,7 @@ CP over-relaxes each step, which costs nothing and cannot go uphill. That fails 
 ASALSAN, whose plain steps swing to and fro on a sparse graph, so they take momentum.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tensorkg.engines.base import Array, Engine
@@ -21,17 +21,21 @@ class Pace:
 
     best: Callable[[float, float], float]
     value: float = _FIRST
-    _gain: float = 0.0
+    last_gain: float = 0.0
+
+    @property
+    def state(self) -> tuple[float, float]:
+        return self.value, self.last_gain
 
     def observe(self, gain: float) -> None:
         """Take note of how much a sweep lowered the objective."""
-        if min(gain, self._gain) > 0:
-            rate = min(gain / self._gain, 1) ** 0.5
+        if min(gain, self.last_gain) > 0:
+            rate = min(gain / self.last_gain, 1) ** 0.5
             self.value += _ADAPTING * (min(self.best(rate, self.value), _MOST) - self.value)
-        self._gain = gain
+        self.last_gain = gain
 
     def back_off(self) -> None:
-        self.value, self._gain = self.value / 2, 0.0
+        self.value, self.last_gain = self.value / 2, 0.0
 
 
 def best_overshoot(rate: float, overshoot: float) -> float:
@@ -52,8 +56,9 @@ def best_momentum(rate: float, momentum: float) -> float:
 class HeavyBall:
     """Carries on with part of the last sweep's movement."""
 
-    def __init__(self, engine: Engine, nonnegative: bool) -> None:
-        self._engine, self._nonnegative, self.pace = engine, nonnegative, Pace(best_momentum)
+    def __init__(self, engine: Engine, nonnegative: bool, pace: Sequence[float]) -> None:
+        self._engine, self._nonnegative = engine, nonnegative
+        self.pace = Pace(best_momentum, *pace)
 
     def carry_entities(
         self, proposal: Array, current: Array, earlier: Array, rebase: Callable[[Array], Array]

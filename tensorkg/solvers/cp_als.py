@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from tensorkg.engines.base import Array, Engine, Tensor
 from tensorkg.engines.cells import Cells
@@ -18,7 +19,13 @@ _WORTH_BALANCING = 0.05  # of what the last sweep gained
 
 
 def cp_als(
-    engine: Engine, cells: Cells, start: Sequence[Array], rank: int, options: Options, fresh: bool
+    engine: Engine,
+    cells: Cells,
+    start: Sequence[Array],
+    rank: int,
+    options: Options,
+    fresh: bool,
+    carried: Sequence[Any] = (),
 ) -> Iterator[Sweep]:
     """Minimize ½‖X − ⟦H, T, V⟧‖² + ½ Σ reg · ‖factor‖², one factor at a time, in that order.
 
@@ -26,9 +33,11 @@ def cp_als(
     A sweep costs O(triples · rank + (n + m) · rank²).
     """
     tensor = engine.tensor(cells, start[HEAD].shape[1])
-    grams = [gram(engine, factor) for factor in start]
+    grams = carried[0] if carried else [gram(engine, factor) for factor in start]
     fit = _Fit(engine, tensor, Imputer(tensor, cells.unknown), list(start), grams)
-    if fresh:
+    if carried:
+        fit.imputer.impute(carried[1])
+    elif fresh:
         unpenalized = fit.sweeps(options.for_warm_up())
         fit.open(unpenalized, rank)
         if any(options.reg):
@@ -36,7 +45,7 @@ def cp_als(
         fit.balance(options.reg, worth=0)
     elif cells.unknown.size:
         fit.imputer.impute(engine.score_products(start, cells.unknown).astype(float))
-    return fit.sweeps(options)
+    return fit.sweeps(options, *carried[2:])
 
 
 @dataclass(frozen=True)
@@ -49,11 +58,19 @@ class _Fit:
     factors: list[Array]
     grams: list[Array]
 
-    def sweeps(self, options: Options) -> Iterator[Sweep]:
+    def sweeps(
+        self, options: Options, pacing: Sequence[float] = (), gains: Sequence[float] = ()
+    ) -> Iterator[Sweep]:
+        """`gains` are those of the last two sweeps."""
         engine, tl, factors, grams = self.engine, self.engine.backend, self.factors, self.grams
         reg, nonnegative, accelerate = options
-        pace, overshoot, last = Pace(best_overshoot), 0.0, None
+        pace, overshoot = Pace(best_overshoot, *pacing), 0.0
         while True:
+            if accelerate and gains:
+                pace.observe(gain := gains[-1] - gains[0])
+                overshoot = pace.value
+                if all(reg):
+                    self.balance(reg, worth=_WORTH_BALANCING * abs(gain))
             for axis, (i, j) in enumerate(OTHER_AXES):
                 rule = least_squares(engine, grams[i] * grams[j], reg[axis], nonnegative)
                 rule = rule._replace(overshoot=overshoot)
@@ -62,13 +79,9 @@ class _Fit:
             penalty = sum(weight * float(tl.trace(g)) for weight, g in zip(reg, grams))
             measured = self.imputer.measure(inner, model, partial(engine.score_products, factors))
             self.imputer.impute(measured.guesses)
-            yield (sweep := closed_world_sweep(factors, penalty, measured.known))
-            if accelerate:
-                gain = 0.0 if last is None else sweep.gain - last.gain
-                pace.observe(gain)
-                overshoot, last = pace.value, sweep
-                if all(reg):
-                    self.balance(reg, worth=_WORTH_BALANCING * abs(gain))
+            sweep = closed_world_sweep(factors, penalty, measured.known)
+            gains = [*gains[-1:], sweep.gain]
+            yield sweep._replace(carried=[grams, measured.guesses, pace.state, gains])
 
     def open(self, sweeps: Iterator[Sweep], rank: int) -> None:
         """A few sweeps that give each component a part of the tensor of its own."""

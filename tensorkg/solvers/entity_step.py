@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import matmul, mul
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from tensorkg.solvers.algebra import column_costs, gram, least_squares, spectrum
 from tensorkg.solvers.attributes import AttributeFit, Attributes
 from tensorkg.solvers.cores import CoreFit, CoreStep
 from tensorkg.solvers.imputing import Imputer, Measured
-from tensorkg.solvers.sweeps import Options, Sweep, closed_world_sweep, noise, warmed_up
+from tensorkg.solvers.sweeps import Agreement, Options, Sweep, closed_world_sweep, noise, warmed_up
 
 _HALVINGS, _EASING_SWEEPS = 6, 2
 
@@ -28,6 +27,7 @@ def alternate(
     core_step: Callable[[Engine, Options], CoreStep],
     options: Options,
     fresh: bool,
+    carried: Sequence[Any] = (),
 ) -> Iterator[Sweep]:
     """Minimize ½ Σ_k ‖X_k − A M_k Aᵀ‖² + ½‖P − A Zᵀ‖² + ½ Σ reg · ‖factor‖².
 
@@ -48,6 +48,8 @@ def alternate(
         return _Fit(engine, tensor, imputer, side, core_step(engine, options), options, asked)
 
     fit = fitting(options)
+    if carried:
+        return fit.resume(entities, *carried)
     trial = fitting(options.for_warm_up()) if fresh else fit
     if side and not fresh:
         side.fill_in(entities, options.reg[-1], options.nonnegative)
@@ -65,7 +67,7 @@ class _State(NamedTuple):
     sweep: Sweep
     entities: Array
     g: Array
-    rebase: Callable[[Array], Array]
+    basis: Array
     """What scaled and turned the entities, as they were refitted."""
     cores: CoreFit
     measured: Measured
@@ -89,9 +91,11 @@ class _Fit:
     asked: Sequence[float]
     """The penalties before any floor. Only if none is 0 does some scale of A cost the least."""
 
-    def states(self, state: _State) -> Iterator[_State]:
+    def states(
+        self, state: _State, earlier: Array = None, pacing: Sequence[float] = ()
+    ) -> Iterator[_State]:
         engine, (_, nonnegative, accelerate) = self.engine, self.options
-        ball, earlier = HeavyBall(engine, nonnegative), None
+        ball = HeavyBall(engine, nonnegative, pacing)
         while True:
             proposal, g, _ = self.update_entities(state)
             self.impute(state)
@@ -105,7 +109,34 @@ class _Fit:
             if not landed:
                 new = self.damped(state, proposal, g, ceiling)
             earlier, state = state.entities if accelerate else None, new
-            yield state
+            imputed = [imputer.values for imputer in self.imputers]
+            carried = [state, imputed, earlier, ball.pace.state]
+            yield state._replace(sweep=state.sweep._replace(carried=carried))
+
+    def resume(
+        self, entities: Array, saved: Sequence[Any], imputed: Sequence[np.ndarray], *momentum: Any
+    ) -> Iterator[Sweep]:
+        """From what `states` has carried, with plain lists in place of named tuples."""
+
+        def measured(known: Sequence[float], guesses: np.ndarray) -> Measured:
+            return Measured(Agreement(*known), guesses)
+
+        sweep, _, g, basis, cores, tensor, side, origin = saved
+        side = side and AttributeFit(side[0], side[1], measured(*side[2]))
+        state = _State(
+            Sweep(*sweep), entities, g, basis, CoreFit(*cores), measured(*tensor), side, origin
+        )
+        for imputer, values in zip(self.imputers, imputed):
+            imputer.impute(values)
+        self.tensor.project(entities)  # the next entity step uses what this gathers
+        return (state.sweep for state in self.states(state, *momentum))
+
+    @property
+    def imputers(self) -> list[Imputer]:
+        return [self.imputer, *([self.attributes.imputer] if self.attributes else [])]
+
+    def rebase(self, basis: Array, rows: Array) -> Array:
+        return rows @ basis if self.cores.rotates else rows * basis
 
     def update_entities(self, state: _State) -> Solved:
         """The best A while the other copy of A in A M_k Aᵀ stays fixed."""
@@ -117,7 +148,9 @@ class _Fit:
 
     def leap(self, state: _State, proposal: Array, earlier: Array, ball: HeavyBall) -> _State:
         """The step with momentum, and with the scales that cost least. It uses up `earlier`."""
-        g = ball.carry_entities(proposal, state.entities, earlier, state.rebase)
+        g = ball.carry_entities(
+            proposal, state.entities, earlier, partial(self.rebase, state.basis)
+        )
         scales, now, before = 1, state.cores.factors, state.origin or state.cores.factors
         if all(self.asked):
             balance = partial(self.cores.balance, self.costs(state))
@@ -147,7 +180,7 @@ class _Fit:
 
         def measure() -> _State:
             cores = self.cores.measure(self.tensor.project(entities), g, factors)
-            return self.settle(entities, g, lambda rows: 1 * rows, cores, None)
+            return self.settle(entities, g, None, cores, None)
 
         state = measure()
         self.impute(state)
@@ -164,25 +197,21 @@ class _Fit:
     ) -> _State:
         """A copy of these entities, with their columns scaled and the other factors fitted."""
         engine, tl, scales = self.engine, self.engine.backend, 0 * g[0] + scales
-        g, change = g * scales * scales[:, None], mul
+        g = g * scales * scales[:, None]
         if self.cores.rotates:
             w, q = spectrum(engine, g)
-            scales, g, change = scales[:, None] * q * (w > 0), tl.diag(w), matmul
+            scales, g = scales[:, None] * q * (w > 0), tl.diag(w)
         basis = engine.array(scales)
-
-        def rebase(rows: Array) -> Array:
-            return change(rows, basis)
-
         out = engine.empty(entities.shape) if out is None else out
-        engine.map_rows(lambda rows: [rebase(rows)], [entities], out=out)
+        engine.map_rows(lambda rows: [self.rebase(basis, rows)], [entities], out=out)
         cores = self.cores.fit(self.tensor.project(out), g, start)
-        return self.settle(out, g, rebase, cores, side)._replace(origin=start)
+        return self.settle(out, g, basis, cores, side)._replace(origin=start)
 
     def settle(
         self,
         entities: Array,
         g: Array,
-        rebase: Callable[[Array], Array],
+        basis: Array,
         cores: CoreFit,
         side: AttributeFit | None,
     ) -> _State:
@@ -198,7 +227,7 @@ class _Fit:
         squares = self.squares(g, cores, side)
         penalty = sum(weight * float(tl.sum(each)) for weight, each in zip(reg, squares))
         sweep = closed_world_sweep(factors, penalty, *parts)
-        return _State(sweep, entities, g, rebase, cores, measured, side)
+        return _State(sweep, entities, g, basis, cores, measured, side)
 
     def squares(self, g: Array, cores: CoreFit, side: AttributeFit | None) -> list[Array]:
         diag = self.engine.backend.diag

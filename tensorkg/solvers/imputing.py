@@ -22,17 +22,17 @@ class Measured(NamedTuple):
 class Imputer:
     def __init__(self, layout: Layout, unknown: np.ndarray) -> None:
         self._layout, self._unknown = layout, unknown
-        self._values = np.zeros(unknown.shape[1])
+        self.values = np.zeros(unknown.shape[1])
 
     def measure(
         self, inner: float, model: float, score: Callable[[np.ndarray], np.ndarray]
     ) -> Measured:
         """Take the unknown cells' share out of ⟨X, model⟩ and ‖model‖², for X as now imputed."""
-        guesses = score(self._unknown).astype(np.float64) if self._unknown.size else self._values
-        inner, model = inner - float(self._values @ guesses), model - float(guesses @ guesses)
+        guesses = score(self._unknown).astype(np.float64) if self._unknown.size else self.values
+        inner, model = inner - float(self.values @ guesses), model - float(guesses @ guesses)
         return Measured(Agreement(self._layout.squared_norm, inner, model), guesses)
 
     def impute(self, guesses: np.ndarray) -> None:
         if guesses.size:
-            self._values = guesses
+            self.values = guesses
             self._layout.impute(guesses)

@@ -17,7 +17,7 @@ changes only the rows that its batch uses.
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,6 +57,7 @@ def sgd(
     rng: np.random.Generator,
     fresh: bool,
     frozen: tuple[int, int] = (0, 0),
+    carried: Sequence[Any] = (),
 ) -> Iterator[Sweep]:
     """An epoch per sweep. The facts are the cells above 0, each weighted by weight · value."""
     facts = np.flatnonzero(cells.values > 0)
@@ -72,19 +73,23 @@ def sgd(
     def batches() -> Iterator[np.ndarray]:
         return map(np.sort, np.array_split(rng.permutation(len(facts)), steps))
 
-    if not fresh:
+    done, *squares = carried or [0]
+    for own, saved in zip(learner.squares, squares):
+        own[:] = engine.array(saved)
+    if not (fresh or carried):
         _rescale(learner, tables, next(batches()), rivals)
         # Adagrad's first step on an entry is a whole learning rate, which would undo the start.
         for batch in batches():
             learner.step(batch, rivals(batch), (0.0, 0.0))
     runaway = _RUNAWAY * weights.sum() * (1 + recipe.negatives)
-    for epoch in count():
+    for epoch in count(done):
         total = 0.0
         for step, batch in enumerate(batches(), epoch * steps):
             left = 1 - step / (recipe.decay_epochs * steps) if recipe.decay_epochs else 1.0
             total += learner.step(batch, rivals(batch), [left * rate for rate in recipe.rates])
         total = float(total)
-        yield Sweep(tables, total if total < runaway else np.inf, baseline=np.inf)
+        total = total if total < runaway else np.inf
+        yield Sweep(tables, total, baseline=np.inf, carried=[epoch + 1, *learner.squares])
 
 
 def _query_weights(cells: Cells, recipe: Recipe) -> np.ndarray:

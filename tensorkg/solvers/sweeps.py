@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -28,12 +28,15 @@ class Sweep(NamedTuple):
     Attributes:
         baseline: The objective of the model that scores 0 everywhere.
         relative_error: ‖X − model‖ / ‖X‖, from the solvers that minimize it.
+        carried: All else that the next sweep depends on, as nested lists of arrays and numbers.
+            Given this and the factors, a solver goes on bit for bit.
     """
 
     factors: Sequence[Array]
     objective: float
     baseline: float
     relative_error: float | None = None
+    carried: Sequence[Any] = ()
 
     @property
     def gain(self) -> float:

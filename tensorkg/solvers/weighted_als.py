@@ -38,7 +38,11 @@ class Weights(NamedTuple):
 
 
 def weighted_als(
-    engine: Engine, cells: Cells, start: Sequence[Array], weights: Weights
+    engine: Engine,
+    cells: Cells,
+    start: Sequence[Array],
+    weights: Weights,
+    carried: Sequence[Array] = (),
 ) -> Iterator[Sweep]:
     """With s = ⟨H[h], T[t], V[r]⟩, and queries q = (h, r) that have c_q answers, minimize
 
@@ -54,7 +58,7 @@ def weighted_als(
     pulls, centre = weights.pulls(cells.shape, len(cells.values)), weights.centre(cells, rank)
     tensor = engine.tensor(_sparing_unknown(cells, *pulls), rank)
     factors = list(start)
-    grams = [gram(engine, factor) for factor in factors]
+    grams = list(carried) or [gram(engine, factor) for factor in factors]
     penalties = [0.0] * 3
 
     def asked() -> Array:
@@ -65,7 +69,7 @@ def weighted_als(
             rule = descent_rule(axis, grams, weights, pulls, centre, asked)
             factors[axis], grams[axis], loss, penalties[axis] = tensor.descend(axis, factors, rule)
             require_finite(engine, grams[axis])
-        yield Sweep(factors, max(loss, 0.0) + sum(penalties), tensor.squared_norm)
+        yield Sweep(factors, max(loss, 0.0) + sum(penalties), tensor.squared_norm, carried=grams)
 
 
 def descent_rule(

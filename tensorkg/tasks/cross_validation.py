@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import ParameterGrid
 
-from tensorkg.checks import Seed, flag, one_of, require_finite_model, require_memory, whole_number
+from tensorkg.checks import Seed, flag, one_of, require_finite_model, whole_number
 from tensorkg.graph.coords import RELATION, TAIL
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.labels import locate
+from tensorkg.memory import require_memory
 from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.progress import progress_bar

@@ -1,7 +1,5 @@
 """Embeddings as files for other tools."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -13,16 +11,18 @@ import pandas as pd
 
 from tensorkg.checks import flag, one_of, require_finite_model
 from tensorkg.files import FilePath, replacing
+from tensorkg.formats.names import suffixes
+from tensorkg.formats.writing import TABLE_WRITERS, output, write
 from tensorkg.graph.coords import RELATION
 from tensorkg.graph.entity_info import EntityInfo, display_names
 from tensorkg.models.base import Model
 from tensorkg.scoring.families import vectors_of
 from tensorkg.tasks.arguments import require_model
 
-FORMATS = ("tsv", "csv", "word2vec", "word2vec-binary", "projector")
+FORMATS = (*TABLE_WRITERS, "word2vec", "word2vec-binary", "projector")
 _BY_SUFFIX = {
-    ".tsv": "tsv", ".csv": "csv", ".txt": "word2vec", ".vec": "word2vec",
-    ".bin": "word2vec-binary", "": "projector",
+    ".tsv": "tsv", ".csv": "csv", ".parquet": "parquet", ".xlsx": "excel", ".jsonl": "jsonl",
+    ".txt": "word2vec", ".vec": "word2vec", ".bin": "word2vec-binary", "": "projector",
 }  # fmt: skip
 _PROJECTOR_FILES = ("vectors.tsv", "metadata.tsv", "projector_config.pbtxt")
 _PROJECTOR_CONFIG = """embeddings {
@@ -30,7 +30,6 @@ _PROJECTOR_CONFIG = """embeddings {
   tensor_path: "vectors.tsv"
   metadata_path: "metadata.tsv"
 }"""
-_FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)\s*[-+=@]")
 
 
 def export(
@@ -39,9 +38,9 @@ def export(
     """Write the entities' vectors, whole or not at all.
 
     Args:
-        format: "tsv" or "csv" for pandas, "word2vec" or "word2vec-binary" for gensim, or
-            "projector" for TensorBoard, which is a folder. By default the extension decides:
-            .tsv, .csv, .txt or .vec, .bin, or none.
+        format: One of `tk.write`'s for tables, "word2vec" or "word2vec-binary" for gensim, or
+            "projector" for TensorBoard, which is a folder. By default the extension decides: a
+            table's, .txt or .vec, .bin, or none.
         relations: Write the relations' vectors instead.
     """
     format = chosen_format(path, format)
@@ -53,21 +52,21 @@ def export(
         return _write_projector(
             path, vectors, {"name": names, **{k: x for k, x in columns.items() if k != "name"}}
         )
-    words = None if format in ("tsv", "csv") else _words(labels)
-    with replacing(path) as file:
-        if words is None:
-            _write_table(file, vectors, columns, format)
-        elif format == "word2vec":
-            _write_lines(file, [f"{len(words)} {vectors.shape[1]}"])
+    if format in TABLE_WRITERS:
+        texts = pd.DataFrame({name: pd.Series(x, dtype=object) for name, x in columns.items()})
+        return write(pd.concat([texts, pd.DataFrame(vectors, copy=False)], axis=1), path, format)
+    words = _words(labels)
+    with output(path) as file:
+        _write_lines(file, [f"{len(words)} {vectors.shape[1]}"])
+        if format == "word2vec":
             _write_lines(file, map(" ".join, zip(words, _numbers(vectors, " "))))
         else:
-            _write_lines(file, [f"{len(words)} {vectors.shape[1]}"])
             rows = zip(words, vectors.astype("<f4"))
             file.writelines(f"{word} ".encode() + row.tobytes() + b"\n" for word, row in rows)
 
 
 def chosen_format(path: FilePath, format: str | None) -> str:
-    if format is None and (format := _BY_SUFFIX.get(Path(path).suffix.lower())) is None:
+    if format is None and (format := _BY_SUFFIX.get(suffixes(str(path))[0])) is None:
         raise ValueError(
             f"Cannot tell the format of {path}. End it in {', '.join(filter(None, _BY_SUFFIX))}, "
             "or give format=."
@@ -88,26 +87,6 @@ def _embeddings(
     with model.scoring() as family:
         vectors = vectors_of(family, RELATION)
     return "relation", vectors, model.relations_, None
-
-
-def _write_table(
-    file: BinaryIO, vectors: np.ndarray, columns: dict[str, Iterable[str | None]], format: str
-) -> None:
-    sep = "," if format == "csv" else "\t"
-    if format == "csv":  # spreadsheets open these, and would run a label such as =1+1
-        columns = {
-            name: [f"'{x}" if x and _FORMULA.match(x) else x for x in texts]
-            for name, texts in columns.items()
-        }
-
-    def quoted(fields: Iterable[str | None]) -> str:
-        line = io.StringIO()
-        csv.writer(line, delimiter=sep).writerow(fields)
-        return line.getvalue().removesuffix("\r\n")
-
-    _write_lines(file, [quoted([*columns, *map(str, range(vectors.shape[1]))])])
-    starts = map(quoted, zip(*columns.values()))
-    _write_lines(file, map(sep.join, zip(starts, _numbers(vectors, sep))))
 
 
 def _words(labels: pd.Index) -> pd.Index:

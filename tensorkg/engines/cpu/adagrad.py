@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.cpu.compiling import kernel
-from tensorkg.engines.cpu.gather import gather_add, prefetch
+from tensorkg.compiling import kernel, prefetch
+from tensorkg.engines.cpu.gather import gather_add
 
 BUCKETS = 64
 """Threads own ranges of rows. Sums are kept per range, and so do not depend on the owner."""

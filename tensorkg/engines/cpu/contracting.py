@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.compiling import kernel
 
 
 class Algebra(NamedTuple):

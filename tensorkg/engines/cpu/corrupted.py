@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from tensorkg.compiling import kernel, prefetch
 from tensorkg.engines.base import Corrupted
 from tensorkg.engines.cpu.adagrad import Ledger
-from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.contracting import add_scaled
-from tensorkg.engines.cpu.gather import prefetch
 from tensorkg.engines.cpu.gradients import Data, backward, chosen, forward, is_unknown, page_of
 from tensorkg.engines.cpu.scores import dot
 from tensorkg.graph.coords import HEAD, RELATION, TAIL

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorkg.compiling import kernel, prefetch
 from tensorkg.engines.base import Descend, Descended
-from tensorkg.engines.cpu.compiling import kernel
-from tensorkg.engines.cpu.gather import LONG_ROW, LOOKAHEAD, carry, gather_add, prefetch
+from tensorkg.engines.cpu.gather import LONG_ROW, LOOKAHEAD, carry, gather_add
 from tensorkg.engines.cpu.layout import Span, SparseRows, balanced_blocks, even_blocks
 from tensorkg.engines.cpu.threads import Threads
 

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.compiling import LINE_BITS, emit_prefetch, kernel
 
 LOOKAHEAD = 20
 """How many cells ahead to fetch rows: about one trip to memory."""
@@ -21,7 +21,6 @@ LOOKAHEAD = 20
 LONG_ROW = 512
 """More cells than this lose digits if they are summed one by one in float32."""
 
-_LINE_BITS = 512
 _STRIP = 4  # vectors summed at a time; four fit the registers of AVX2 and NEON too
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -37,10 +36,6 @@ def gather_add(
     """out += Σ weights[c] · Π_j matrices[j][indices[j][c]], over c from start to stop."""
     rows = [matrix[index[start:stop]] for matrix, index in zip(matrices, indices)]
     out += weights[start:stop] @ np.prod(rows, axis=0)
-
-
-def prefetch(row: np.ndarray) -> None:
-    """Start loading a row into the cache."""
 
 
 @kernel
@@ -63,17 +58,12 @@ def _compile_gather_add(*_: Any) -> Any:
     )
 
 
-@overload(prefetch, jit_options={"forceinline": True}, strict=False)
-def _compile_prefetch(*_: Any) -> Any:
-    return lambda row: _prefetch(row)
-
-
 class _Vectors:
     """Emits operations on cache lines of floats."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, dtype: Any) -> None:
         self.context, self.builder = context, builder
-        self.lanes = _LINE_BITS // dtype.bitwidth
+        self.lanes = LINE_BITS // dtype.bitwidth
         self.type = ir.VectorType(context.get_value_type(dtype), self.lanes)
         self.suffix = f"v{self.lanes}f{dtype.bitwidth}.p0"
 
@@ -111,11 +101,6 @@ class _Vectors:
             arguments = [value, address, _I32(1), mask]
             self._call(f"llvm.masked.store.{self.suffix}", ir.VoidType(), arguments)
 
-    def prefetch(self, start: Any, offset: Any) -> None:
-        address = self.builder.bitcast(self.builder.gep(start, [offset]), cgutils.voidptr_t)
-        read, keep, data = _I32(0), _I32(3), _I32(1)
-        self._call("llvm.prefetch.p0", ir.VoidType(), [address, read, keep, data])
-
     def _address(self, start: Any, offset: Any) -> Any:
         return self.builder.bitcast(self.builder.gep(start, [offset]), self.type.as_pointer())
 
@@ -123,17 +108,6 @@ class _Vectors:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.builder.call(function, arguments)
-
-
-@intrinsic
-def _prefetch(_: Any, row: Any) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> None:
-        vectors = _Vectors(context, builder, row.dtype)
-        array = vectors.array(row, arguments[0])
-        with cgutils.for_range_slice(builder, _I64(0), array.nitems, _I64(vectors.lanes)) as loop:
-            vectors.prefetch(array.data, loop[0])
-
-    return types.void(row), emit
 
 
 @intrinsic
@@ -171,7 +145,7 @@ def _gather_add(
                 for running, (offset, mask) in zip(sums, parts):
                     term = scale
                     for row, later in zip(rows, later_rows):
-                        vectors.prefetch(later, offset)
+                        emit_prefetch(builder, later, offset)
                         term = builder.fmul(
                             term, vectors.load(row, offset, mask), flags=["contract"]
                         )

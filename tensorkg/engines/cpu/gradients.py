@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorkg.compiling import kernel, prefetch
 from tensorkg.engines.cpu.adagrad import Ledger
-from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.contracting import Algebra, add_pairs, add_queries
-from tensorkg.engines.cpu.gather import prefetch
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
 
 _AHEAD = 4

@@ -5,7 +5,7 @@ A row keeps its own gradient, so an entry that stays at 0 costs one comparison. 
 
 import numpy as np
 
-from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.compiling import kernel
 
 _WORTH_ANOTHER_PASS = 0.005  # of what the row has gained so far
 

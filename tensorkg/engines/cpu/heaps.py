@@ -4,8 +4,8 @@ import threading
 
 import numpy as np
 
+from tensorkg.compiling import kernel
 from tensorkg.engines.base import Pairs
-from tensorkg.engines.cpu.compiling import kernel
 
 
 class Leaders:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.cpu.compiling import kernel
+from tensorkg.compiling import kernel
 
 Span = tuple[int, int]
 

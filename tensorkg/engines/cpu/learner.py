@@ -76,6 +76,7 @@ class CpuLearner:
                 (entities, relations), (form.parity[:0], form.parity), objective.frozen
             )
         ]
+        self.squares: Sequence[np.ndarray] = [table.squares for table in self._tables]
         for row in np.flatnonzero(form.parity):
             tie(relations[row], self._tables[1], row)
         algebra = Algebra(

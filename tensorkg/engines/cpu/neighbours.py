@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tensorkg.compiling import kernel
 from tensorkg.engines.base import Groups
-from tensorkg.engines.cpu.compiling import kernel
 
 
 @kernel

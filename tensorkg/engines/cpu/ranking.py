@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from tensorkg.checks import require_finite_model
+from tensorkg.compiling import kernel
 from tensorkg.engines.base import Groups, Queries
-from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.heaps import replace_worst, sort_heaps
 from tensorkg.engines.cpu.layout import Span, even_blocks
 from tensorkg.engines.cpu.scores import dot

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tensorkg.engines.cpu.compiling import kernel
-from tensorkg.engines.cpu.gather import gather_add, prefetch
+from tensorkg.compiling import kernel, prefetch
+from tensorkg.engines.cpu.gather import gather_add
 
 _AHEAD = 4
 

@@ -8,10 +8,10 @@ serves both the projection and the next entity step.
 
 import numpy as np
 
+from tensorkg.compiling import kernel, prefetch
 from tensorkg.engines.base import Hals, Solve, Solved
 from tensorkg.engines.cells import Cells
-from tensorkg.engines.cpu.compiling import kernel
-from tensorkg.engines.cpu.gather import LOOKAHEAD, prefetch
+from tensorkg.engines.cpu.gather import LOOKAHEAD
 from tensorkg.engines.cpu.layout import (
     SparseRows,
     balanced_blocks,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tensorkg.compiling import kernel
 from tensorkg.engines.base import Shared
 from tensorkg.engines.cpu.adagrad import Ledger
-from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.contracting import add_pairs, add_queries, add_scaled
 from tensorkg.engines.cpu.gradients import (
     Data,

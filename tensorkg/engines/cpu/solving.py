@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tensorkg.compiling import kernel
 from tensorkg.engines.base import Hals, Solve, Solved
-from tensorkg.engines.cpu.compiling import kernel
 from tensorkg.engines.cpu.gather import LONG_ROW, carry, gather_add
 from tensorkg.engines.cpu.hals import descend_entries
 from tensorkg.engines.cpu.layout import (

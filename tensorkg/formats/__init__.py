@@ -1,0 +1,1 @@
+"""Graphs and tables from files, and back. A file for each format."""

@@ -1,0 +1,66 @@
+"""Labels that a table's cell would not give back as they are, or that a spreadsheet would run.
+
+A formula gets an apostrophe in front. Any other such label is written as an apostrophe and a JSON
+string: one that is empty, has spaces at an end, holds a control character, or looks escaped itself.
+"""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from tensorkg.formats.columns import Columns
+
+# Spreadsheets open CSV files directly, so there every start of a formula is guarded. TSV mostly
+# goes to programs, which need @name and -ing unchanged, and those can call nothing.
+_FORMULAS = {
+    ",": re.compile(r"(?![-+]?\d+(\.\d+)?\Z)\s*[-+=@]"),
+    "\t": re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL),
+}
+_FRAGILE = re.compile(
+    r"""\A(?:\Z|\s|'["=@+-]|:?---+:?\Z|<r>)|\s\Z|_x[\da-fA-F]{4}_"""
+    r"|[\0-\x08\x0b-\x1f\ufeff\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def guarded(text: str, sep: str | None) -> str:
+    """`sep` is None for a workbook, whose cells know that they are text."""
+    return f"'{text}" if sep and _FORMULAS[sep].match(text) else text
+
+
+def cell_writer(table: Columns, sep: str | None) -> Callable[[str, bool], str]:
+    """For `Columns.rendered`."""
+    # A triple that repeats the header would be dropped as one.
+    taken = table.names[1:2] if {*table.names[:3]} <= {*table.labels()} else []
+
+    def cell(text: str, exact: bool) -> str:
+        special = exact and (text in taken or _is_fragile(text))
+        return _escaped(text) if special else guarded(text, sep)
+
+    return cell
+
+
+def unescaper(labels: Sequence[str], names: Sequence[str], sep: str | None) -> Callable[[str], str]:
+    """What undoes `cell_writer`. Beside an unguarded formula, an apostrophe is part of a label."""
+    formula = _FORMULAS.get(sep or "")
+    if formula and any(map(formula.match, labels)):
+        formula = None
+
+    def unescaped(text: str) -> str:
+        if text.startswith("'\""):
+            with suppress(ValueError):
+                label = json.loads(text[1:])
+                if text == _escaped(label) and (label in names or _is_fragile(label)):
+                    return label
+        return text[1:] if formula and text[0] == "'" and formula.match(text[1:]) else text
+
+    return unescaped
+
+
+def _is_fragile(text: str) -> bool:
+    # Lines with as many commas as a row has look like rows that a stray quote has swallowed.
+    return bool(_FRAGILE.search(text)) or ("\n" in text and text.count(",") > 1)
+
+
+def _escaped(text: str) -> str:
+    return "'" + json.dumps(text).replace("_x", r"\u005fx")  # a workbook has escapes of its own

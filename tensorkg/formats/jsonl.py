@@ -1,0 +1,110 @@
+"""JSON Lines, and a JSON list. A row is an object with named fields, or a list."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tensorkg.formats import records
+from tensorkg.formats.columns import Columns, write_lines
+from tensorkg.formats.lines import lines_of
+from tensorkg.formats.source import Source
+from tensorkg.graph.label_json import label_from_json, label_to_json
+from tensorkg.graph.labels import label_array
+from tensorkg.graph.statements import Statements
+
+_BYTES_PER_ROW, _TIMES_ITS_SIZE, _SAMPLE = 700, 10, 1000
+_EMPTY = {"text": ""}  # a plain "" is a missing label, as in other people's exports
+
+
+def read(source: Source) -> Statements:
+    with lines_of(source, source.options.skip_rows) as lines:
+        return _statements(source, _parsed(source, lines.numbered(_BYTES_PER_ROW)), "line")
+
+
+def read_list(source: Source) -> Statements:
+    text = source.whole(_TIMES_ITS_SIZE).read().decode(source.options.encoding)
+    try:
+        rows = json.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f'it is not JSON: {error}. For a row per line, give format="jsonl".'
+        ) from None
+    if not isinstance(rows, list):
+        raise ValueError('it does not hold a list of triples. For JSON-LD, give format="jsonld".')
+    return _statements(source, enumerate(rows, 1), "row")
+
+
+def _parsed(source: Source, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Any]]:
+    decode = json.JSONDecoder().decode
+    for number, line in lines:
+        try:
+            yield number, decode(line)
+        except (ValueError, RecursionError) as error:
+            source.reject(f"line {number}", line, f"is not JSON: {getattr(error, 'msg', error)}.")
+
+
+def _statements(source: Source, numbered: Iterable[tuple[int, Any]], unit: str) -> Statements:
+    numbers, rows = [], []
+    for number, row in numbered:
+        if isinstance(row, dict | list):
+            numbers.append(number)
+            rows.append(row if isinstance(row, dict) else dict(enumerate(row)))
+        else:
+            source.reject(f"{unit} {number}", json.dumps(row), "is neither an object nor a list.")
+    if not rows:
+        return Statements.of_rows([])
+
+    def column(name: Any, rows: list[Any]) -> pd.Series:
+        return pd.Series(label_array(row.get(name) for row in rows), dtype=object)
+
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    sample = pd.DataFrame({name: column(name, rows[:_SAMPLE]) for name in names}, dtype=object)
+    chosen = [column(names[i], rows) for i in records.chosen_columns(source, _typed(sample))]
+    # Labels of other types are hashable as their JSON, until each distinct one is decoded.
+    frame = pd.concat([_hashable(each) for each in chosen], axis=1)
+    stated = records.statements(source, frame, lambda index: f"{unit} {numbers[index]}")
+    return stated.relabelled(_label)
+
+
+def _typed(frame: pd.DataFrame) -> pd.DataFrame:
+    kinds = {"integer", "floating", "mixed-integer-float", "boolean"}
+    return frame.apply(
+        lambda x: pd.to_numeric(x, "coerce") if pd.api.types.infer_dtype(x) in kinds else x
+    )
+
+
+def _hashable(column: pd.Series) -> pd.Series:
+    if pd.api.types.infer_dtype(column) == "string":
+        return column
+    cells = ((json.dumps(x),) if isinstance(x, dict | list) else x for x in column)
+    return pd.Series(label_array(cells), dtype=object)
+
+
+def _label(cell: Any) -> Any:
+    if not isinstance(cell, tuple):
+        return cell
+    return "" if (stored := json.loads(cell[0])) == _EMPTY else label_from_json(stored)
+
+
+def write(file: BinaryIO, columns: Columns) -> None:
+    def as_json(label: Any, exact: bool) -> str:
+        if exact:
+            stored = _EMPTY if label == "" else label_to_json(label)
+        else:
+            stored = label if isinstance(label, int | float) else str(label)
+        # Only a lone surrogate, which UTF-8 cannot hold, is written as an escape.
+        return json.dumps(stored, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+    pieces: list[Any] = []
+    for name, array in zip(columns.names, columns.rendered(as_json)):
+        finite = (
+            pc.if_else(pc.is_finite(array), array, None)
+            if pa.types.is_floating(array.type)
+            else array
+        )
+        pieces += [f"{', ' if pieces else '{'}{json.dumps(name)}: ", finite]
+    write_lines(file, [*pieces, "}"], missing="null")

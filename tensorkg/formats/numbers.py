@@ -1,0 +1,64 @@
+"""Numbers as people and spreadsheets write them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tensorkg.formats.grid import flags
+
+TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_GAP = r"[ '’\x{a0}\x{202f}]"  # between thousands, whatever the decimal mark  # noqa: RUF001
+
+
+class Numbers(NamedTuple):
+    """NaN stands for a text that is no number. `doubt` finishes a sentence about `doubted`."""
+
+    values: np.ndarray
+    doubted: np.ndarray | None = None
+    doubt: str = ""
+
+
+def parse_numbers(texts: pa.Array, sep: str | None = "\t") -> Numbers:
+    """One column's texts, which share a decimal mark.
+
+    A point or a comma separates thousands only if some text proves it, as 1,234.5 does.
+    Between semicolons, 1,234 is otherwise a fraction. In a sheet, whose `sep` is None, a point
+    may come from a cell that holds a real number, and so is always the decimal mark.
+    """
+    try:
+        return Numbers(texts.cast(pa.float64()).to_numpy().copy())
+    except pa.ArrowInvalid:
+        texts = pc.replace_substring(texts, "−", "-")
+    truths = pc.index_in(pc.utf8_lower(texts), pa.array(TRUTHS, texts.type))
+    if not truths.null_count:
+        return Numbers(np.array([*TRUTHS.values()], float)[truths.to_numpy()])
+    (point, point_proven), (comma, comma_proven) = (
+        _parsed(texts, ".", ","),
+        _parsed(texts, ",", "."),
+    )
+    only_point, only_comma = np.isnan(comma) & ~np.isnan(point), np.isnan(point) & ~np.isnan(comma)
+    points = sep is None and comma_proven and not np.isnan(point).all()
+    if (only_point.any() or points) and only_comma.any():
+        mixed = "has a comma in its value, but other values have a point. Use one decimal mark."
+        return Numbers(point, only_comma, mixed)
+    if point_proven or comma_proven or not only_comma.any():
+        return Numbers(comma if comma_proven else point)
+    thousands = flags(pc.match_substring_regex(texts, r"^[-+]?[1-9]\d{0,2},\d{3}$"))
+    if sep != ";" and thousands[only_comma].all():
+        return Numbers(comma, only_comma, "has a comma that may mark decimals or thousands.")
+    return Numbers(comma)
+
+
+def _parsed(texts: pa.Array, mark: str, other: str) -> tuple[np.ndarray, bool]:
+    """The numbers under this decimal mark, and whether they prove that the other one groups."""
+    lead = r"[1-9]\d{0,2}"
+    proof = rf"^[-+]?{lead}[{other}]\d{{3}}(?:(?:[{other}]\d{{3}})+(?:[{mark}]\d*)?|[{mark}]\d*)$"
+    proven = bool(pc.any(pc.match_substring_regex(texts, proof)).as_py())
+    gap = f"(?:{_GAP}|[{other}])" if proven else _GAP
+    digits = rf"(?:(?:\d+|{lead}(?:{gap}\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+    fits = pc.match_substring_regex(texts, rf"^[-+]?{digits}(?:[eE][-+]?\d+|{_GAP}?%)?$")
+    plain = pc.replace_substring(pc.replace_substring_regex(texts, gap, ""), mark, ".")
+    plain = pc.if_else(fits, pc.replace_substring(plain, "%", "e-2"), None)
+    return plain.cast(pa.float64()).to_numpy(zero_copy_only=False).copy(), proven

@@ -1,0 +1,87 @@
+"""Parquet: a file, or a folder of parts."""
+
+import json
+import re
+from typing import BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from tensorkg.formats import records
+from tensorkg.formats.columns import Columns, Labels, plain
+from tensorkg.formats.grid import BYTES_PER_ROW
+from tensorkg.formats.source import Source
+from tensorkg.graph.label_json import label_from_json, label_to_json
+from tensorkg.graph.statements import Statements
+from tensorkg.graph.texts import text_array
+
+# A column has one type. Where the labels have several, each is stored as its JSON, under this flag.
+_AS_JSON = {b"tensorkg": b"labels as JSON"}
+_SAMPLE, _GROUP = 1000, 2**20
+
+
+def read(source: Source) -> Statements:
+    from pyarrow import dataset
+
+    try:
+        if source.path and (source.size is not None or source.path.is_dir()):
+            data = dataset.dataset(source.path, format="parquet", partitioning="hive")
+        else:
+            data = dataset.dataset(parquet.read_table(source.whole(times=10)))
+        names = [name for name in data.schema.names if not name.startswith("__index_level_")]
+        sample, count = data.head(_SAMPLE, columns=names), data.count_rows()
+        chosen = [names[i] for i in records.chosen_columns(source, _frame(sample))]
+        each = _decoded(sample.select(chosen)).nbytes / max(len(sample), 1)
+        source.require_room(count * (BYTES_PER_ROW + each), count)
+        frame = _frame(data.to_table(chosen))
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise ValueError(f"it is not a whole Parquet file: {error}") from None
+    stated = records.statements(source, frame, lambda index: f"row {index + 1}")
+    if _AS_JSON.items() <= (data.schema.metadata or {}).items():
+        return stated.relabelled(lambda text: label_from_json(json.loads(text)))
+    return stated
+
+
+def _decoded(table: pa.Table) -> pa.Table:
+    types = (x.value_type if pa.types.is_dictionary(x) else x for x in table.schema.types)
+    return table.cast(pa.schema(zip(table.schema.names, types)))
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    texts = dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype("pyarrow", float("nan")))
+    return _decoded(table).to_pandas(integer_object_nulls=True, types_mapper=texts.get)
+
+
+def write(file: BinaryIO, columns: Columns) -> None:
+    exact = [x.labels for x in columns.columns if isinstance(x, Labels) and x.exact]
+    as_json = not all(map(_is_plain, exact))
+
+    def stored(column: Labels) -> pa.Array:
+        if as_json and column.exact:
+            return text_array([json.dumps(label_to_json(x)) for x in column.labels.tolist()])
+        labels = column.labels
+        return (
+            pa.array(labels.to_numpy())
+            if labels.dtype.kind == "i"
+            else text_array([*map(str, labels)])
+        )
+
+    arrays = columns.arrays(stored)
+
+    def group(start: int) -> pa.Table:
+        parts = [plain(array.slice(start, _GROUP)) for array in arrays]
+        return pa.table(parts, columns.names, metadata=_AS_JSON if as_json else None)
+
+    with parquet.ParquetWriter(file, group(columns.rows).schema) as writer:
+        for start in range(0, columns.rows, _GROUP):
+            writer.write_table(group(start))
+
+
+def _is_plain(labels: pd.Index) -> bool:
+    """Whether a column of integers or of text gives these labels back."""
+    if labels.inferred_type not in ("string", "empty"):
+        return labels.dtype.kind == "i"
+    return "" not in labels and not re.search(r"[\ud800-\udfff]", "".join(labels.tolist()))

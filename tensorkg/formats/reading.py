@@ -1,0 +1,103 @@
+"""`tk.read`: any files as one graph."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from tensorkg.checks import one_of
+from tensorkg.formats import delimited, excel, jsonl, matlab, openke, parquet, rdf, tns, triples
+from tensorkg.formats.literals import attribute_frame
+from tensorkg.formats.names import RDF
+from tensorkg.formats.source import Options, Origin, Source, opened
+from tensorkg.graph.coords import without_repeats
+from tensorkg.graph.knowledge_graph import KnowledgeGraph, Labels
+from tensorkg.graph.report import Report
+from tensorkg.graph.statements import Statements
+
+_READERS: dict[str, Callable[[Source], Statements]] = {
+    **dict.fromkeys(("text", "tsv", "csv"), lambda x: triples.statements(delimited.table(x))),
+    "excel": lambda x: triples.statements(excel.table(x, partial(triples.is_header, x.options))),
+    "parquet": parquet.read,
+    "jsonl": jsonl.read,
+    "json": jsonl.read_list,
+    **dict.fromkeys(RDF, rdf.read),
+    "tns": tns.read,
+    "mat": matlab.read,
+    "openke": openke.read,
+}
+
+
+def read(
+    paths: Origin | Iterable[Origin],
+    *,
+    format: str | None = None,
+    columns: Sequence[str | int] | None = None,
+    sep: str | None = None,
+    header: bool | None = None,
+    skip_rows: int = 0,
+    quotes: bool | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    variable: str | None = None,
+    literals: str = "drop",
+    on_bad_rows: str = "error",
+    entities: Labels | None = None,
+    relations: Labels | None = None,
+    symmetric: Labels = (),
+    duplicates: str = "error",
+) -> KnowledgeGraph:
+    """Read one or more files as one graph. Its `report` says what was understood.
+
+    Args:
+        paths: Paths, "-" for standard input, or files opened in binary mode.
+        format: By default the extension decides, after any .gz, .bz2 or .xz. An unknown one is
+            delimited text.
+        columns: The head, relation, tail and perhaps value, by name or by position from 0.
+        sep: The character between fields. By default the tab, semicolon, comma, bar or space.
+        header: Whether the first row holds names. By default, if they are the usual ones.
+        skip_rows: How many lines stand above the table.
+        quotes: Whether double quotes enclose fields. By default they do, except between tabs
+            where some label lacks them.
+        encoding: The text's encoding, which is never guessed.
+        sheet, variable: A workbook's sheet, or a MATLAB file's array, if there are several.
+        literals: In RDF, "drop" them, or keep them as "entities" or as "attributes".
+        on_bad_rows: "error", or "skip" with a warning that lists each one.
+        entities, relations, symmetric, duplicates: As in `KnowledgeGraph.from_triples`.
+    """
+    options = Options(
+        format, columns, sep, header, skip_rows, quotes, encoding, sheet, variable, literals,
+        on_bad_rows,
+    )  # fmt: skip
+    one_of("duplicates", duplicates, ("error", "mean", "sum", "max"))
+    is_one = (
+        isinstance(paths, str | os.PathLike) or hasattr(paths, "read") or hasattr(paths, "columns")
+    )
+    origins: list[Any] = [paths] if is_one else list(paths)  # type: ignore[arg-type]
+    if not origins:
+        raise ValueError("There are no files to read.")
+    parts, sources = zip(*[read_one(origin, options) for origin in origins])
+    stated = Statements.joined(parts)
+    del parts
+    graph = KnowledgeGraph.from_statements(stated, entities, relations, symmetric, duplicates)
+    rows = len(stated.values)
+    distinct = without_repeats(stated.coords).shape[1] if graph.symmetric else len(graph)
+    report = Report([x.report for x in sources], rows, rows - distinct, len(graph) - distinct)
+    described = [literal for source in sources for literal in source.literals]
+    return replace(
+        graph, report=report, attributes=attribute_frame(described) if described else None
+    )
+
+
+def read_one(origin: Origin, options: Options) -> tuple[Statements, Source]:
+    """A file's rows in their order, repeats and all."""
+    with opened(origin, options) as source:
+        stated = _READERS[source.report.format](source)
+    if skipped := source.report.skipped:
+        skipped.sort(key=lambda row: int(row.place.split()[-1]))
+        count = f"{len(skipped):,} bad row{'s' * (len(skipped) > 1)}"
+        lines = "".join(f"\n  {row}" for row in skipped)
+        warnings.warn(f"Skipped {count} of {source.report.name}:{lines}", stacklevel=4)
+    return stated, source

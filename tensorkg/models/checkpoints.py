@@ -1,0 +1,187 @@
+"""A running fit's state in a file, from which it goes on exactly as if it had never stopped.
+
+The file is a model file, of the best sweep so far, with the solver's state beside the model.
+"""
+
+import hashlib
+import json
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from tensorkg import __version__, archives
+from tensorkg.checks import flag, non_negative
+from tensorkg.files import FilePath, check_writable, remove_drafts
+from tensorkg.interrupts import HeldSignals
+from tensorkg.models import storage
+from tensorkg.models.identity import identity, refuse_another_fit
+from tensorkg.models.training import Course, Problem
+from tensorkg.solvers.settings import Solver
+from tensorkg.solvers.sweeps import Sweep
+
+if TYPE_CHECKING:
+    from tensorkg.models.base import Model
+
+_NOTICE = "\nStopping once this sweep is in the checkpoint. Another Ctrl-C stops at once.\n"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where and when `fit` saves its progress. It also does on Ctrl-C and on SIGTERM.
+
+    Args:
+        every: The seconds after which the next finished sweep is saved.
+        final: Whether to save the finished fit too, so that resuming it takes no more work.
+    """
+
+    path: FilePath
+    every: float = 60.0
+    final: bool = True
+
+
+@dataclass
+class State:
+    """How far a fit has come. `solver` is None until any trials have chosen its settings."""
+
+    trials: list[np.ndarray]
+    solver: Solver | None
+    course: Course
+    last: Sweep | None = None
+
+
+class Keeper:
+    """Holds a fit's state. With a checkpoint, it takes that from the file and keeps it there."""
+
+    def __init__(self, model: "Model", problem: Problem, checkpoint: Any, resume: Any) -> None:
+        self._model, self._problem, self._signals = model, problem, HeldSignals()
+        self.state = State([], None, Course())
+        if checkpoint is None and resume:
+            raise ValueError("resume=True needs checkpoint=, the file to go on from.")
+        self._plan = checkpoint and _checked(checkpoint)
+        if not self._plan:
+            return
+        self._signals = HeldSignals("" if model.verbose is False else _NOTICE)
+        self._saved_at, self._path = monotonic(), check_writable(self._plan.path)
+        storage.require_savable(problem.graph)
+        if self._path.exists() and self._path.stat().st_size:
+            self._open(None if resume is None else flag("resume", resume))
+        remove_drafts(self._path)
+
+    def __enter__(self) -> Self:
+        if self._plan:
+            self._signals.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._signals.__exit__()
+
+    def pause(self, fitted: Callable[[], "Model"] | None = None) -> None:
+        """After a sweep: save if it is time, and obey a signal. `fitted` gives the model so far."""
+        if not self._plan:
+            return
+        finished = self.state.course.stop_reason is not None
+        due = self._plan.final if finished else monotonic() - self._saved_at >= self._plan.every
+        if due or self._signals.waiting:
+            try:
+                self._save(fitted and fitted())
+            except OSError as error:  # the fit itself may still succeed
+                warnings.warn(f"Could not write the checkpoint: {error}", stacklevel=1)
+            self._saved_at = monotonic()
+            self._signals.release()
+
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        return identity(self._model, self._problem)
+
+    def _save(self, fitted: "Model | None") -> None:
+        state, course, engine = self.state, self.state.course, self._problem.engine
+        header, arrays = storage.contents(fitted, facts=True) if fitted else ({}, {})
+        names = {id(array): name for name, array in arrays.items()}
+
+        def stored(x: Any) -> Any:
+            if isinstance(x, list | tuple):
+                return [*map(stored, x)]
+            if isinstance(x, dict):
+                return {key: stored(value) for key, value in x.items()}
+            if not getattr(x, "shape", ()):
+                return x.item() if hasattr(x, "item") else x
+            array = x if isinstance(x, np.ndarray) else engine.to_numpy(x)
+            name = names.setdefault(id(x), f"checkpoint/{len(arrays)}")
+            arrays.setdefault(name, array)
+            return {"array": name, "shape": [*array.shape], "dtype": array.dtype.name}
+
+        content = stored(
+            {
+                "tensorkg": __version__,
+                "identity": self._identity,
+                "random": self._problem.rng.bit_generator.state,
+                "trials": state.trials,
+                "solver": state.solver and storage.solver_to_json(state.solver),
+                "course": {**vars(course), "kept": course.kept and course.kept[:4]},
+                "last": None if course.stop_reason else state.last,
+            }
+        )
+        header["checkpoint"] = {"content": content, "digest": _digest(content)}
+        archives.write(self._path, header, arrays)
+
+    def _open(self, resume: bool | None) -> None:
+        path = self._plan.path
+        header = None
+        if archives.is_model_file(self._path) or resume is not False:
+            with archives.opened(path) as archive:
+                header = archive.header.get("checkpoint")
+                content = header and header["content"]
+                if header and _digest(content) != header["digest"]:
+                    raise ValueError("its state does not agree with its digest")
+        if not header:
+            raise ValueError(
+                f"{path} exists and is not a checkpoint. Choose another, or delete it."
+            )
+        if resume is None and not content["course"]["stop_reason"]:
+            raise ValueError(
+                f"{path} holds an unfinished fit. Give resume=True to go on with it, or "
+                "resume=False to start again."
+            )
+        if resume:
+            refuse_another_fit(path, content, self._identity)
+            with archives.opened(path) as archive:
+                self._restore(_loaded(content, archive))
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        problem, course = self._problem, Course(**saved["course"])
+        problem.rng.bit_generator.state = saved["random"]
+        course.kept = course.kept and Sweep(*course.kept)
+        solver = saved["solver"] and problem.solver.changed(**saved["solver"]["settings"])
+        self.state = State(saved["trials"], solver, course, saved["last"] and Sweep(*saved["last"]))
+
+
+def _checked(checkpoint: Any) -> Checkpoint:
+    plan = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
+    if not isinstance(plan.path, str | os.PathLike):
+        raise TypeError(f"checkpoint= takes a path or a tk.Checkpoint, not {checkpoint!r}.")
+    return Checkpoint(plan.path, non_negative("every", plan.every), flag("final", plan.final))
+
+
+def _digest(content: Any) -> str:
+    """Kernels check no bounds, so the state must be as it was saved, shapes and all."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _loaded(x: Any, archive: archives.Archive) -> Any:
+    """Each use of an array gets a copy of its own, since solvers work in place."""
+    if isinstance(x, list):
+        return [_loaded(item, archive) for item in x]
+    if not isinstance(x, dict):
+        return x
+    if "array" not in x:
+        return {key: _loaded(value, archive) for key, value in x.items()}
+    array = archive.array(x["array"])
+    if [*array.shape] != x["shape"] or array.dtype.name != x["dtype"]:
+        raise ValueError(f"{x['array']} does not have the shape that was saved")
+    return array
