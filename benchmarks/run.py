@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import files
 import links
 import numpy as np
 import questions
@@ -215,9 +216,11 @@ TABLES = {
         compilation,
         *structure.TABLES,
         links.defaults,
+        *files.TABLES,
         *questions.TABLES,
     )
 } | {
+    "reading": lambda: files.reading(peer_python),
     "epoch": lambda: links.epoch(pykeen_epoch()),
     "links": lambda: links.links(pykeen_epoch()),
     "discovery": lambda: questions.discovery(pykeen_epoch()),

@@ -111,6 +111,8 @@ BODY = "a,r,b\nb,r,c\nc,r,a\nc,r,d\n"
         ("from,type,to\na,r,b\n", "line 1 .* looks like a header"),
         ("a,b,c,score\na,r,b,1\n", "line 1 .* looks like a header"),
         ("New York,Los Angeles\nSan Diego,Las Vegas\n", "line 1 .* split at ','"),
+        ("a,r,b,x\nb,r,c,y\n", "fourth field .*columns="),
+        ("a,r,b\nb,r,\0\n", "line 2 holds a NUL"),
         ("a,r,b,1,x\n", "columns="),
         ("head,relation,tail,ok\na,r,b,True\nb,r,a,False\n", "'ok' may say which rows are true"),
         ('a,r,"Weird Al\nb,r,c\nc,r,12"\n' + BODY, "line 1 .* swallow"),
@@ -264,3 +266,10 @@ def test_standard_csv_reads_back_the_same(read, table, sep):
     text, rows = io.StringIO(), [(*triple, value) for triple, value in table.items()]
     csv.writer(text, delimiter=sep).writerows([("head", "relation", "tail", "value"), *rows])
     assert read(text.getvalue(), quotes=True) == rows
+
+
+@pytest.mark.parametrize("twin", ["O'Né\xa0Li", "O\u2019Né Li", "O'Ne\u0301 Li", "O'Né Li\u200b"])
+def test_labels_that_look_alike_are_named(read, twin):
+    with pytest.warns(UserWarning, match="differ only in"):
+        assert read(f"O'Né Li,r,{twin}\n") == [("O'Né Li", "r", twin, 1)]
+    assert read(f"a,r,{twin}\n") == [("a", "r", twin, 1)]

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import Any, BinaryIO
 
 import pandas as pd
@@ -10,7 +12,7 @@ import pyarrow.compute as pc
 
 from tensorkg.formats import records
 from tensorkg.formats.columns import Columns, write_lines
-from tensorkg.formats.lines import lines_of
+from tensorkg.formats.lines import Lines, lines_of
 from tensorkg.formats.source import Source
 from tensorkg.graph.label_json import label_from_json, label_to_json
 from tensorkg.graph.labels import label_array
@@ -22,7 +24,7 @@ _EMPTY = {"text": ""}  # a plain "" is a missing label, as in other people's exp
 
 def read(source: Source) -> Statements:
     with lines_of(source, source.options.skip_rows) as lines:
-        return _statements(source, _parsed(source, lines.numbered(_BYTES_PER_ROW)), "line")
+        return _statements(source, _parsed(source, lines), "line")
 
 
 def read_list(source: Source) -> Statements:
@@ -38,19 +40,27 @@ def read_list(source: Source) -> Statements:
     return _statements(source, enumerate(rows, 1), "row")
 
 
-def _parsed(source: Source, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Any]]:
-    decode = json.JSONDecoder().decode
-    for number, line in lines:
-        try:
-            yield number, decode(line)
-        except (ValueError, RecursionError) as error:
-            source.reject(f"line {number}", line, f"is not JSON: {getattr(error, 'msg', error)}.")
+def _parsed(source: Source, lines: Lines) -> Iterator[tuple[int, Any]]:
+    for block in lines.blocks(_BYTES_PER_ROW):
+        texts, first = block.split("\n")[:-1], lines.number
+        lines.number += len(texts)
+        with suppress(ValueError, RecursionError):  # as one list they parse several times faster
+            if len(rows := json.loads(f"[{','.join(texts)}]")) == len(texts):
+                yield from enumerate(rows, first)
+                continue
+        for number, line in enumerate(texts, first):
+            try:
+                yield from [(number, json.loads(line))] if line.strip() else []
+            except (ValueError, RecursionError) as error:
+                source.reject(
+                    f"line {number}", line, f"is not JSON: {getattr(error, 'msg', error)}."
+                )
 
 
 def _statements(source: Source, numbered: Iterable[tuple[int, Any]], unit: str) -> Statements:
     numbers, rows = [], []
     for number, row in numbered:
-        if isinstance(row, dict | list):
+        if isinstance(row, (dict, list)):
             numbers.append(number)
             rows.append(row if isinstance(row, dict) else dict(enumerate(row)))
         else:
@@ -59,9 +69,9 @@ def _statements(source: Source, numbered: Iterable[tuple[int, Any]], unit: str) 
         return Statements.of_rows([])
 
     def column(name: Any, rows: list[Any]) -> pd.Series:
-        return pd.Series(label_array(row.get(name) for row in rows), dtype=object)
+        return pd.Series(label_array([row.get(name) for row in rows]), dtype=object)
 
-    names = list(dict.fromkeys(name for row in rows for name in row))
+    names = list(dict.fromkeys(chain.from_iterable(rows)))
     sample = pd.DataFrame({name: column(name, rows[:_SAMPLE]) for name in names}, dtype=object)
     chosen = [column(names[i], rows) for i in records.chosen_columns(source, _typed(sample))]
     # Labels of other types are hashable as their JSON, until each distinct one is decoded.
@@ -79,7 +89,8 @@ def _typed(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _hashable(column: pd.Series) -> pd.Series:
     if pd.api.types.infer_dtype(column) == "string":
-        return column
+        with suppress(UnicodeError):
+            return column.astype(records.TEXT)
     cells = ((json.dumps(x),) if isinstance(x, dict | list) else x for x in column)
     return pd.Series(label_array(cells), dtype=object)
 

@@ -37,13 +37,6 @@ class Lines:
             if not size and count % _BLOCKS_PER_CHECK == 0:
                 self._source.require_room(bytes_per_line * self.number, self.number)
 
-    def numbered(self, bytes_per_line: int) -> Iterator[tuple[int, str]]:
-        """Each line that is not blank, with its number."""
-        for block in self.blocks(bytes_per_line):
-            first, lines = self.number, block.split("\n")
-            self.number += len(lines) - 1
-            yield from ((i, line) for i, line in enumerate(lines, first) if line.strip())
-
     def next_line(self) -> str:
         return self._block(0)
 
@@ -54,7 +47,10 @@ class Lines:
             raise ValueError(f"line {line} is longer than {LONGEST_LINE:,} characters, the limit.")
         block = start + end
         if self._source.report.format in ("text", "tsv", "csv") and "\0" in block:
-            raise UnicodeError
+            line = self.number + block.count("\n", 0, block.index("\0"))
+            raise ValueError(
+                f"line {line} holds a NUL character. If the text is UTF-16, say so with encoding=."
+            )
         # Files that were joined end to end have a byte-order mark at each joint.
         ended = block if block.endswith("\n") or not block else block + "\n"
         return ended.removeprefix("\ufeff").replace("\n\ufeff", "\n")

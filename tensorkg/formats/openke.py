@@ -46,9 +46,8 @@ def read(source: Source) -> Statements:
 def _labels(source: Source, path: Path) -> pd.Index:
     """In the order of their ids."""
     with opened(path, source.options) as listing, lines_of(listing) as lines:
-        rows = [
-            (number, line.rsplit(maxsplit=1)) for number, line in lines.numbered(_BYTES_PER_LABEL)
-        ]
+        texts = "".join(lines.blocks(_BYTES_PER_LABEL)).split("\n")
+        rows = [(i, line.rsplit(maxsplit=1)) for i, line in enumerate(texts, 1) if line.strip()]
         if rows and len(rows[0][1]) == 1:
             _require_count(rows.pop(0)[1][0], len(rows))
         labels: list[str | None] = [None] * len(rows)

@@ -51,7 +51,7 @@ def _decoded(table: pa.Table) -> pa.Table:
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:
-    texts = dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype("pyarrow", float("nan")))
+    texts = dict.fromkeys((pa.string(), pa.large_string()), records.TEXT)
     return _decoded(table).to_pandas(integer_object_nulls=True, types_mapper=texts.get)
 
 

@@ -40,7 +40,7 @@ class _Blanks:
     """A blank node belongs to its file alone. So its label is its name, or else its number, and
     then a digest of all that the file says of such nodes."""
 
-    def __init__(self, kind: type) -> None:
+    def __init__(self, kind: Any) -> None:
         self._kind, self._digest = kind, hashlib.sha256()
         self._names: dict[Any, str] = {}
 

@@ -10,6 +10,7 @@ from typing import Any
 from tensorkg.checks import one_of
 from tensorkg.formats import delimited, excel, jsonl, matlab, openke, parquet, rdf, tns, triples
 from tensorkg.formats.literals import attribute_frame
+from tensorkg.formats.lookalikes import lookalikes
 from tensorkg.formats.names import RDF
 from tensorkg.formats.source import Options, Origin, Source, opened
 from tensorkg.graph.coords import without_repeats
@@ -28,6 +29,7 @@ _READERS: dict[str, Callable[[Source], Statements]] = {
     "mat": matlab.read,
     "openke": openke.read,
 }
+_TYPED_BY_HAND = ("delimited text", "excel")
 
 
 def read(
@@ -82,6 +84,8 @@ def read(
     stated = Statements.joined(parts)
     del parts
     graph = KnowledgeGraph.from_statements(stated, entities, relations, symmetric, duplicates)
+    if any(source.report.format in _TYPED_BY_HAND for source in sources):
+        _warn_of_lookalikes(graph)
     rows = len(stated.values)
     distinct = without_repeats(stated.coords).shape[1] if graph.symmetric else len(graph)
     report = Report([x.report for x in sources], rows, rows - distinct, len(graph) - distinct)
@@ -101,3 +105,15 @@ def read_one(origin: Origin, options: Options) -> tuple[Statements, Source]:
         lines = "".join(f"\n  {row}" for row in skipped)
         warnings.warn(f"Skipped {count} of {source.report.name}:{lines}", stacklevel=4)
     return stated, source
+
+
+def _warn_of_lookalikes(graph: KnowledgeGraph) -> None:
+    """Only the user knows whether they are one."""
+    if pairs := lookalikes(graph.entities) + lookalikes(graph.relations):
+        more = f" So do {len(pairs) - 1:,} more pairs." * (len(pairs) > 1)
+        warnings.warn(
+            f"The labels {pairs[0][0]!a:.80} and {pairs[0][1]!a:.80} differ only in a kind of "
+            f"space, quote, dash or accent, and are kept apart.{more} If they are one, spell "
+            "them alike.",
+            stacklevel=3,
+        )

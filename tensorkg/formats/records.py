@@ -10,6 +10,9 @@ from tensorkg.formats.table import column_position, report_columns
 from tensorkg.graph.rows import frame_columns, refuse_unnamed_values
 from tensorkg.graph.statements import Statements
 
+TEXT = pd.StringDtype("pyarrow", np.nan)
+"""Labels of this type are numbered the fastest."""
+
 
 def chosen_columns(source: Source, sample: pd.DataFrame) -> list[int]:
     """Where head, relation, tail and any value stand, in a table that starts with these rows."""

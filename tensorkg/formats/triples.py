@@ -37,6 +37,8 @@ def statements(table: Table) -> Statements:
     _refuse_stray_rows(table, positions[:3])
     for position, role in zip(positions[:3], _ROLES):
         table.require_fields(position, role)
+    if positions[3:] and not (names or table.source.options.columns):
+        _refuse_text_as_values(table, positions[3])
     values = table.numbers(positions[3]) if positions[3:] else None
     columns, _, texts = table.grid
     stated = Statements.of_codes(
@@ -58,8 +60,10 @@ def _drop_comments(table: Table) -> None:
     if not len(table) or not table.sep:
         return
     texts = table.grid.texts
-    marked = flags(pc.is_in(pc.utf8_slice_codeunits(texts, 0, 1), pc.cast([*"#%/"], texts.type)))
-    marked[marked] = flags(pc.match_substring_regex(texts.filter(marked), r"^(#+|%+|//)( |$)"))
+    marked = flags(pc.is_in(pc.utf8_slice_codeunits(texts, 0, 1), pc.cast([*"#%/`"], texts.type)))
+    marked[marked] = flags(
+        pc.match_substring_regex(texts.filter(marked), r"^(#+|%+|//)( |$)|^```\w*$")
+    )
     if marked.any():
         comments = marked[table.grid.columns[0]]
         table.drop(comments & (table.filled() < 3), "comment lines")
@@ -116,6 +120,12 @@ def _refuse_unnamed_values(table: Table, names: list[str], positions: Sequence[i
                 f"the column {names[i]!r} holds numbers. Give columns= with it, as the "
                 "values to fit, or without it, to leave it out."
             )
+
+
+def _refuse_text_as_values(table: Table, position: int) -> None:
+    sample = table.grid.texts.take(table.grid.columns[position][_SAMPLE])
+    if len(sample) > 1 and np.isnan(parse_numbers(sample, table.sep).values).all():
+        table.fail(0, "has a fourth field that is not a number. Pick the triple with columns=.")
 
 
 def _plain_columns(table: Table) -> list[int]:

@@ -9,6 +9,7 @@ HEAD, TAIL, RELATION = 0, 1, 2
 AXES = ("head", "tail", "relation")
 OTHER_AXES = ((TAIL, RELATION), (HEAD, RELATION), (HEAD, TAIL))
 MAX_LABELS = 2**31 - 1
+_MIXER = np.uint32(0x9E3779B1)
 
 
 def pack(columns: Iterable[np.ndarray]) -> np.ndarray:
@@ -36,10 +37,16 @@ def group(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 def repeated(coords: np.ndarray) -> np.ndarray:
     """The positions of the triples that stand more than once. Sorting is faster than `group`."""
-    keys = pack(coords)
-    ordered = np.sort(keys)
+    # Short keys sort twice as fast. The few triples that share one by chance are told apart next.
+    short = coords[HEAD].astype(np.uint32)
+    for row in coords[TAIL:]:
+        short *= _MIXER
+        short += row.view(np.uint32)
+    ordered = np.sort(short)
     twice = ordered[1:][ordered[1:] == ordered[:-1]]
-    return np.flatnonzero(pd.Series(keys, copy=False).isin(twice) if len(twice) else twice)
+    suspects = np.flatnonzero(pd.Series(short, copy=False).isin(twice) if len(twice) else twice)
+    groups = group(coords.take(suspects, axis=1))[0]
+    return suspects[np.bincount(groups)[groups] > 1]
 
 
 def without_repeats(coords: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from tensorkg.compiling import kernel, prefetch
 
 _AHEAD = 16
 _BATCH = 2**16
+_SLAB = 2**23  # numbers. A large array gets huge pages, which are several times faster to fill
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _HALF = np.uint64(1), np.uint64(32)
 _PLACE, _LOW_HALF = np.uint64(2**40 - 1), np.uint64(2**32 - 1)
@@ -29,10 +30,12 @@ class TextTable:
     def __init__(self) -> None:
         self._seed = np.uint64(secrets.randbits(64))  # so that no file is slow every time
         self._slots, self._records = np.zeros(1, np.uint64), np.zeros(1, np.uint64)
-        self._count, self._end = 0, 1
+        self._count, self._end, self._spare = 0, 1, np.empty(0, np.int32)
 
     def number(self, texts: pa.LargeStringArray) -> np.ndarray:
-        numbers = np.empty(len(texts), np.int32)
+        if len(texts) > len(self._spare):
+            self._spare = np.empty(max(len(texts), _SLAB), np.int32)
+        numbers, self._spare = np.split(self._spare, [len(texts)])
         _, offsets, data = texts.buffers()
         for start in range(0, len(texts), _BATCH):
             out = numbers[start : start + _BATCH]

@@ -327,7 +327,7 @@ class KnowledgeGraph:
         self, coords: np.ndarray, values: np.ndarray, duplicates: str, repeats_add: bool = True
     ) -> Self:
         if not (places := repeated(coords)).size:
-            return replace(self, coords=coords, values=values)
+            return replace(self, coords=coords, values=np.require(values, requirements="CO"))
         (groups, first), given = group(coords.take(places, axis=1)), values[places]
         merged = given[first]
         clash = np.flatnonzero(given != merged[groups])
@@ -342,10 +342,12 @@ class KnowledgeGraph:
                 f"{merged[groups[clash[0]]]} and {given[clash[0]]}. "
                 'Combine them with duplicates="mean", "sum" or "max".'
             )
-        kept, values = np.ones(len(values), bool), values.copy()
-        kept[places] = False
-        kept[places[first]], values[places[first]] = True, merged
-        return replace(self, coords=np.array([row[kept] for row in coords]), values=values[kept])
+        kept, dropped = np.ones(len(values), bool), np.delete(places, first)
+        kept[dropped] = False
+        values = values[kept]
+        values[places[first] - dropped.searchsorted(places[first])] = merged
+        coords = coords[np.broadcast_to(kept, coords.shape)].reshape(3, -1)
+        return replace(self, coords=coords, values=values)
 
 
 def label_frame(

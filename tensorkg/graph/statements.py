@@ -40,7 +40,7 @@ class Statements(NamedTuple):
         ends, entities = _positions(np.column_stack([heads, tails]), "entity")
         kinds, relations = _positions(links[:, None], "relation")
         coords = np.array([*ends.T, *kinds.T], dtype=np.int32)
-        return cls(entities, relations, coords, np.ones(len(heads)) if values is None else values)
+        return cls(entities, relations, coords, _or_ones(values, len(heads)))
 
     @classmethod
     def of_codes(
@@ -54,7 +54,7 @@ class Statements(NamedTuple):
         coords = np.empty((3, len(heads)), np.int32)
         used = _renumber([heads, tails], coords[:RELATION]), _renumber([links], coords[RELATION:])
         entities, relations = (label_index(labels(codes)) for codes in used)
-        return cls(entities, relations, coords, np.ones(len(heads)) if values is None else values)
+        return cls(entities, relations, coords, _or_ones(values, len(heads)))
 
     @classmethod
     def of_cells(
@@ -107,6 +107,11 @@ def shared_vocabulary(parts: Sequence[Statements]) -> tuple[pd.Index, pd.Index]:
         return enumerate_labels(np.concatenate([index.to_numpy(object) for index in indexes]))[1]
 
     return union([part.entities for part in parts]), union([part.relations for part in parts])
+
+
+def _or_ones(values: np.ndarray | None, count: int) -> np.ndarray:
+    """Those take no memory until a graph is made of them."""
+    return np.broadcast_to(1.0, count) if values is None else values
 
 
 def _is_arrow_text(column: Any) -> bool:
