@@ -7,6 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from mmap import ACCESS_COPY, ALLOCATIONGRANULARITY
+from mmap import mmap as MemoryMap
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO
@@ -103,11 +105,7 @@ class Archive:
             start = self._start(info) + member.tell()
             mapped = self._mmap and count and not info.compress_type and not start % _ALIGNMENT
             self._require_room(0 if mapped else info.file_size)
-            flat = (
-                np.memmap(self._file, dtype, "c", start, count)
-                if mapped
-                else np.empty(count, dtype)
-            )
+            flat = self._mapped(dtype, count, start) if mapped else np.empty(count, dtype)
             for first in range(0, count if self._verify or not mapped else 0, _CHUNK):
                 size = min(_CHUNK, count - first)  # the last read compares the checksum
                 chunk = np.frombuffer(member.read(size * dtype.itemsize), dtype, size)
@@ -116,6 +114,13 @@ class Archive:
                 if not mapped:
                     flat[first : first + size] = chunk
         return flat.reshape(shape, order="F" if fortran else "C")
+
+    def _mapped(self, dtype: np.dtype, count: int, start: int) -> np.ndarray:
+        """With no file name, by which joblib's workers would open whatever is there by then."""
+        first = start - start % ALLOCATIONGRANULARITY
+        length = start - first + count * dtype.itemsize
+        pages = MemoryMap(self._file.fileno(), length, access=ACCESS_COPY, offset=first)
+        return np.frombuffer(pages, dtype, count, start - first).view(np.memmap)
 
     def _start(self, info: zipfile.ZipInfo) -> int:
         """Where a member's bytes begin. Its own header ends in the lengths of what lies between."""

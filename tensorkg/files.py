@@ -14,6 +14,12 @@ from typing import BinaryIO
 FilePath = str | os.PathLike[str]
 
 
+def is_stream(path: FilePath) -> bool:
+    """Standard output, a pipe or a device: something to write into, and never to replace."""
+    place = Path(path)
+    return path == "-" or place == Path("/dev/stdout") or place.is_fifo() or place.is_char_device()
+
+
 def check_writable(path: FilePath) -> Path:
     """The file that `path` stands for, or the error that writing it would meet."""
     target = Path(path).expanduser().resolve()

@@ -1,4 +1,4 @@
-"""Hold back Ctrl-C and SIGTERM until work has reached a point where it can be kept."""
+"""Hold back Ctrl-C, SIGTERM and a hang-up until work has reached a point where it can be kept."""
 
 import os
 import signal
@@ -7,6 +7,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, Self
 
+_STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _ECHO = 1.0  # seconds. Wrappers pass on a signal that the process has had already
 
 
@@ -27,7 +28,7 @@ class HeldSignals:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in _STOPS:
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._handlers[number] = signal.signal(number, self._hold)
         return self

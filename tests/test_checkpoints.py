@@ -73,10 +73,26 @@ def test_a_fit_stopped_during_its_trials(towns, path, history, model):
         tk.load(path)
 
 
+@pytest.mark.parametrize("reg", [None, 0.01])
+def test_trials_go_on_where_they_were(towns, path, history, reg):
+    def fit():
+        model = tk.SimplE(6, tk.WeightedALS(reg=reg), random_state=0)
+        return model.fit(towns, checkpoint=tk.Checkpoint(path, 0), resume=True)
+
+    expected, left = fit(), []
+    for saved in history.copy():
+        path.write_bytes(saved)
+        history.clear()
+        assert_same(fit(), expected)
+        left.append(len(history))
+    assert left == sorted(left, reverse=True)
+    assert len({*left[: -len(expected.history_)]}) > 1
+
+
 @pytest.mark.parametrize("nonnegative", [False, True])
 def test_with_attributes(scientists, path, history, nonnegative):
     table = pd.DataFrame({"size": np.arange(40.0) % 3}, scientists.entities[:40])
-    solver = tk.ALS(nonnegative=nonnegative, max_iter=9)
+    solver = tk.ALS((0.1, 0.2, 0.3), nonnegative=nonnegative, max_iter=9)
     assert_resumes(
         lambda: tk.RESCAL(4, solver, random_state=0), path, history, scientists, attributes=table
     )
@@ -140,7 +156,7 @@ def test_an_altered_checkpoint_reaches_no_kernel(unfinished, scientists, path, m
         members = {name: archive.read(name) for name in archive.namelist()}
     if member == "model.json":
         header = json.loads(members[member])
-        header["checkpoint"]["content"]["last"][0].reverse()
+        header["checkpoint"]["content"]["last"]["items"][0].reverse()
         members[member] = json.dumps(header)
     else:
         np.save(small := io.BytesIO(), np.ones((1, 1)))

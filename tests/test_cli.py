@@ -323,3 +323,10 @@ def test_number_labels_of_a_file_are_matched_as_text(run):
 )
 def test_an_output_is_checked_before_any_work(run, line, message):
     assert message in run(line, fails=True)
+
+
+def test_a_table_of_results_can_be_checked(run):
+    run("fit facts.csv -o m.tkg --rank 4")
+    run("discover m.tkg -k 3 -o new.csv")
+    assert len(json.loads(run("check m.tkg new.csv --json"))) == 3
+    assert "needs a file" in run("fit facts.csv -o -", fails=True)

@@ -60,7 +60,7 @@ def test_which_sheet_is_read(workbook):
     facts, other = [HEADER, *(row[:3] for row in CLEAN)], [HEADER, ("x", "r", "y")]
     graph = tk.read(workbook(Notes=[["About this file"]], Facts=facts, Old=other, hide="Old"))
     assert rows_of(graph) == CLEAN
-    assert graph.report.files[0].left_out == {"sheets": ["Notes"]}
+    assert graph.report.files[0].left_out == {"sheets": ["Notes", "Old"]}
     path = workbook(Train=facts, Test=other)
     with pytest.raises(ValueError, match=r"\['Train', 'Test'\].*sheet="):
         tk.read(path)
@@ -74,7 +74,7 @@ def test_merged_cells_belong_to_each_row(workbook):
     assert rows_of(tk.read(path)) == [("a", "r", "b", 1), ("a", "r", "c", 1)]
 
 
-@pytest.mark.parametrize("cell", [None, "#N/A", "=A1"])
+@pytest.mark.parametrize("cell", [None, "#N/A", "=A1", datetime.date(1867, 11, 7)])
 def test_a_cell_without_a_result_is_an_error_with_its_row(workbook, cell):
     with pytest.raises(ValueError, match=r"row 4 .* no tail"):
         tk.read(workbook(Facts=[(), HEADER, ("a", "r", "b"), ("b", "r", cell)]))
@@ -99,7 +99,7 @@ def test_parquet_keeps_types_and_finds_its_columns(tmp_path):
     frame.to_parquet(tmp_path / "parts", partition_cols=["Predicate"])
     assert rows_of(tk.read(tmp_path / "parts")) == rows_of(tk.read(path))
     frame.assign(score=[0.5, 1]).to_parquet(path)
-    with pytest.raises(ValueError, match=r"'score' may hold.*columns="):
+    with pytest.raises(ValueError, match=r"'score' holds numbers.*columns="):
         tk.read(path)
     assert tk.read(path, columns=["subject", 3, 0, "score"]).values.tolist() == [0.5, 1]
 
@@ -117,6 +117,38 @@ def test_bad_records_are_refused_or_skipped(tmp_path, suffix):
         tk.read(path)
     with pytest.warns(UserWarning, match="3 bad rows"):
         assert rows_of(tk.read(path, on_bad_rows="skip")) == [(2**60 + 1, "r", 1, 2)]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl"])
+@pytest.mark.parametrize("column", [[True, False], [5, 0], [0.5, 1]])
+def test_no_format_drops_what_may_be_values(tmp_path, suffix, column):
+    frame = pd.DataFrame([row[:3] for row in CLEAN], columns=HEADER).assign(holds=column)
+    tk.write(frame, path := tmp_path / f"facts{suffix}")
+    with pytest.raises(ValueError, match=r"'holds'.*columns="):
+        tk.read(path)
+    assert tk.read(path, columns=[*HEADER, "holds"]).values.tolist() == column
+
+
+def test_other_names_are_not_read_by_an_order_that_means_nothing(save, tmp_path):
+    pd.DataFrame({"id": [0], "a": "a", "b": "r", "c": 5}).to_parquet(tmp_path / "x.parquet")
+    for path in (tmp_path / "x.parquet", save("x.jsonl", '{"end": "b", "how": "r", "start": "a"}')):
+        with pytest.raises(ValueError, match="columns="):
+            tk.read(path)
+    assert (
+        rows_of(tk.read(save("x.json", '[["tail","head","relation"],["b","a","r"]]'))) == CLEAN[:1]
+    )
+
+
+def test_tensors_that_are_read_together_count_alike(save):
+    paths = save("a.tns", "0 1999999999 0 1"), save("b.tns", "1 3 1 1")
+    with pytest.raises(ValueError, match="first_index="):
+        tk.read(paths)
+    assert rows_of(tk.read(paths, first_index=0)) == [(0, 0, 1999999999, 1), (1, 1, 3, 1)]
+
+
+def test_a_guarded_side_table_reads_back(tmp_path):
+    tk.write(pd.DataFrame({"entity": ["@ada"], "name": ["=A"]}), tmp_path / "names.csv")
+    assert tk.read_entity_info(tmp_path / "names.csv").to_dict() == {"name": {"@ada": "=A"}}
 
 
 def test_json_rows_may_be_lists(save):

@@ -78,6 +78,11 @@ def test_separators_inside_labels(read):
         ("# made in May\n#head\trelation\ttail\tvalue\n% more\na\tr\tb\t0.8\n", {}),
         ("|head|relation|tail|value|\n|---|---|---|--:|\n|a|r|b|.8|\n", {}),
         ("a,r,b,0.8" + "," * 1000, {}),
+        ("# my old facts\na r b 0.8\n// and no more of them\n", {}),
+        ("a,\tr,\tb,\t0.8\n", {}),
+        ('"head" "relation" "tail" "value"\n"1" "a" "r" "b" 0.8\n', {}),
+        ("head | relation | tail | value\n-----+-----\na | r | b | 0.8\n(1 row)\n", {}),
+        ("head,relation,tail,value\na,r,b,0.8\nSubject,Predicate,Object,Weight\n", {}),
         ("w,x,y,z\na,r,b,0.8\n", {"header": True}),
         ("My facts\n\na:r:b:0.8\n", {"skip_rows": 1, "sep": ":"}),
     ],
@@ -118,7 +123,16 @@ BODY = "a,r,b\nb,r,c\nc,r,a\nc,r,d\n"
         ('a,r,"Weird Al\nb,r,c\nc,r,12"\n' + BODY, "line 1 .* swallow"),
         ("a,relation,b\n" + BODY, "line 1 .* looks like a header"),
         ("s,p,o\na,r,b\n", "line 1 .* looks like a header"),
-        ("a r b\n# more facts\nb r c\n", "line 2 .* comment"),
+        ("0,1,2\n5,1,2\n2,1,5\n", "line 1 .* looks like a header"),
+        ("Wer,Was,Wen\n" + BODY * 2 + "x,y,z\n", "line 1 .* looks like a header"),
+        ("0,5,0,7\n1,7,1,8\n2,9,0,5\n3,8,0,9\n", "counts the rows"),
+        ("Ada,Bo,0.5\nBo,Cy,0.25\nCy,Ada,0.7\nAda,Cy,1\n", "no relation"),
+        ("source,target,weight\nAda,Bo,1\n", "no relation"),
+        ("head,relation,tail\na,r,b\nhead,tail,relation\na,b,r\n", "line 3 .* another table"),
+        ("head,relation,tail,,head,relation,tail\na,r,b,,c,r,d\n", "side by side"),
+        ("head,relation,tail,score\na,r,b,\nb,r,c,0.3\n", "'score' holds numbers"),
+        ("a;r;b;1.234\nb;r;c;999\n", "line 1 .* decimals or thousands"),
+        ("Ada knows Bo\nMarie Curie knows Bo\n", "line 2 .* more than the 3"),
         ('a,r,b\n"Weird Al" Y,r,b\n', "line 2 .* text after a closing quote"),
         ("score,head,relation,tail\n0.5,a,r,b\n", "'score' holds numbers"),
         (BODY + "a,r,b" + ",x" * 1000, "line 5 .* more than the 3"),
@@ -164,6 +178,24 @@ def test_a_tsv_that_is_quoted_only_where_needed(read):
         ("a", "r", '12"', 1),
         ("Paris, TX", "r", "a", 1),
     ]
+
+
+def test_excel_and_r_quote_between_tabs_in_their_own_ways(read):
+    assert read('a\tr\t"Paris, TX"\t0,5\n') == [("a", "r", "Paris, TX", 0.5)]
+    assert read('a, b\tr\t"Hello, Dolly"\n') == [("a, b", "r", '"Hello, Dolly"', 1)]
+    for header in ("", '"head"\t"relation"\t"tail"\n'):
+        assert read(header + '"a"\t"r"\t"b"\n"b"\t"r"\tNA\n')[1] == ("b", "r", "NA", 1)
+
+
+def test_no_option_lets_a_title_hide_a_header(read):
+    text = "My facts\nfrom,type,to\n" + BODY
+    for options in ({"header": True, "columns": [0, 1, 2]}, {"on_bad_rows": "skip"}):
+        with pytest.raises(ValueError, match=r"skip_rows=|looks like a header"):
+            read(text, **options)
+    with pytest.warns(UserWarning, match="line 5 is read as a triple"):
+        read(BODY + "# cities, towns, villages\n")
+    with pytest.raises(ValueError, match="every row is bad"):
+        read("head,relation,tail\na,r\n", on_bad_rows="skip")
 
 
 def test_an_apostrophe_stays_where_it_guards_nothing(read):

@@ -6,6 +6,7 @@ import json
 import os
 import zipfile
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,6 +177,14 @@ def test_a_large_model_is_mapped_and_its_file_stays_as_it_is(make, scientists, p
     if os.name == "posix":
         tk.CP(1).fit([("a", "r", "b")]).save(path)
         assert mapped.complete(*QUESTION).equals(model.complete(*QUESTION))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="replaces a mapped file")
+def test_joblibs_workers_get_the_mapped_model_and_not_its_successor(saved, scientists):
+    factor = tk.load(saved, mmap=True).factors_[0]
+    tk.SimplE(3, random_state=1).fit(scientists).save(saved)
+    (copied,) = joblib.Parallel(2)([joblib.delayed(np.array)(factor)])
+    np.testing.assert_array_equal(copied, factor)
 
 
 def test_a_mapped_model_is_checked_too(scientists, path):

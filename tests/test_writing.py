@@ -36,7 +36,11 @@ def triples(labels):
 
 @pytest.mark.parametrize("suffix", [*SUFFIXES, ".csv.gz"])
 @given(triples(texts), st.booleans())
-@example({(x, x, x): 0.1 + 0.2 for x in TRAPS} | {("head", "relation", "tail"): 0}, True)
+@example(
+    {(x, x, x): 0.1 + 0.2 for x in TRAPS}
+    | {("head", "relation", "tail"): 0, ("Object", "source", "predicate"): 1},
+    True,
+)
 def test_any_text_reads_back_the_same(tmp_path, suffix, table, weighted):
     numbers = list(table.values()) if weighted and suffix != ".nt" else None
     graph = tk.KnowledgeGraph.from_triples(list(table), numbers)

@@ -116,9 +116,12 @@ def split(
 ) -> None:
     """Write train.tsv, valid.tsv and test.tsv. Training keeps every label."""
     from tensorkg.formats import writing
+    from tensorkg.formats.names import WRITTEN, suffixes
 
-    paths = [output / f"{name}.{to.lstrip('.')}" for name in ("train", "valid", "test")]
-    format = writing.written_format(paths[0], None)
+    packing = suffixes(f"x.{to}")[1]
+    format = writing.written_format(output, to.removesuffix(packing))
+    suffix = WRITTEN[format] + packing
+    paths = [output / f"{name}{suffix}" for name in ("train", "valid", "test")]
     if output.exists():
         check_replaceable(paths, files, force)
     else:  # the first folder that is still to be made

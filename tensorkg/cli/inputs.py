@@ -37,16 +37,12 @@ class Reader:
         self, paths: list[Path], symmetric: list[str] | None = None
     ) -> "tk.KnowledgeGraph":
         from tensorkg.graph.labels import text_labels
-        from tensorkg.graph.statements import Statements
 
         graph = self.as_stored(paths)
         self.note_omissions(graph)
         entities, relations = text_labels(graph.entities), text_labels(graph.relations)
-        if not symmetric:
-            return replace(graph, entities=entities, relations=relations)
-        stated = Statements(entities, relations, graph.coords, graph.values, graph.unknown)
-        mirrored = graph.from_statements(stated, symmetric=symmetric, duplicates=self.duplicates)
-        return replace(mirrored, attributes=graph.attributes)
+        graph = replace(graph, entities=entities, relations=relations)
+        return graph.tidied(symmetric, self.duplicates) if symmetric else graph
 
     def as_stored(self, paths: list[Path]) -> "tk.KnowledgeGraph":
         return tk.read(map(str, paths), duplicates=self.duplicates, **self.options)
@@ -67,7 +63,7 @@ class Reader:
         from tensorkg.graph.knowledge_graph import label_frame
         from tensorkg.graph.labels import text_labels
 
-        stated = read_one(str(path), Options(**self.options))[0]
+        stated = read_one(str(path), Options(**self.options, needs_values=False))[0]
         return label_frame(
             text_labels(stated.entities), text_labels(stated.relations), stated.coords
         )
@@ -117,6 +113,7 @@ def _reader(
     encoding: Annotated[str, Option(help="The text's encoding.")] = "utf-8",
     sheet: Annotated[str | None, Option(help="The name of a workbook's sheet.")] = None,
     variable: Annotated[str | None, Option(help="The name of a MATLAB file's array.")] = None,
+    first_index: Annotated[int | None, Option(help="What a .tns file counts from.")] = None,
     literals: Annotated[str, Option(help="In RDF: drop, entities or attributes.")] = "drop",
     on_bad_rows: Annotated[str, Option(help="error, or skip and list them.")] = "error",
     duplicates: Annotated[

@@ -10,7 +10,7 @@ from typer import Context, Option
 
 import tensorkg as tk
 from tensorkg.cli.options import with_options
-from tensorkg.files import check_writable
+from tensorkg.files import check_writable, is_stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,6 +74,8 @@ def check_model_output(path: Path) -> None:
     """A model may replace another model, and nothing else."""
     from tensorkg.archives import is_model_file
 
+    if str(path) == "-":
+        raise ValueError("A model needs a file. It cannot go to standard output.")
     taken = check_writable(path).exists() and path.stat().st_size
     if taken and path.suffix != ".tkg" and not is_model_file(path):
         raise ValueError(f"{path} exists and is not a model file. Choose another --output.")
@@ -81,7 +83,7 @@ def check_model_output(path: Path) -> None:
 
 def check_replaceable(paths: list[Path], inputs: list[Path], force: bool) -> None:
     for path in paths:
-        if not (target := check_writable(path)).exists():
+        if is_stream(path) or not (target := check_writable(path)).exists():
             continue
         if any(map(target.samefile, filter(os.path.exists, inputs))):
             raise ValueError(f"{path} is also an input. Choose another --output.")

@@ -3,6 +3,7 @@
 import re
 from typing import BinaryIO
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorkg.formats import dialect
@@ -36,10 +37,16 @@ def table(source: Source, comments: list[str] | None = None) -> Table:
 
 
 def _quoted_where_needed(grid: Grid) -> bool:
-    '''Spreadsheets and pandas quote between tabs too, as in "12""". Doubled quotes show that.'''
-    texts = grid.texts.filter(pc.match_substring(grid.texts, '"'))
-    doubled, enclosed = (pc.match_substring_regex(texts, x) for x in ('."".', '^"([^"]|"")*"$'))
-    return bool(pc.any(doubled).as_py() and pc.all(enclosed).as_py())
+    """Spreadsheets quote between tabs too, but only a field that holds a quote or a comma."""
+
+    def having(texts: pa.Array, pattern: str) -> int:
+        return pc.sum(pc.match_substring_regex(texts, pattern), min_count=0).as_py()
+
+    quoted = grid.texts.filter(pc.match_substring(grid.texts, '"'))
+    if not len(quoted) or having(quoted, '^"([^"]|"")*"$') < len(quoted):
+        return False
+    bare_commas = having(grid.texts, r'^[^"]*,[^"]*$') - having(grid.texts, r"^[-\d.]+,[\d,]+$")
+    return bool(having(quoted, '."".')) or (having(quoted, ",") == len(quoted) and not bare_commas)
 
 
 def write(file: BinaryIO, columns: Columns, sep: str) -> None:

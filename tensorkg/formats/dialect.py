@@ -28,7 +28,8 @@ def separator(text: str) -> str:
         for sep in "\t;,|":
             if _is_header(line, sep):
                 return sep
-    if share([line.strip() for line in sample], "\t", 1) >= 0.5:
+    # A tab after a comma only lines up the columns.
+    if share([line.strip().replace(",\t", ",") for line in sample], "\t", 1) >= 0.5:
         return "\t"
     fitting = [sep for sep in ";,|" if share(unquoted, sep, 2) >= 0.5]
     steady = [sep for sep in fitting if len({line.count(sep) for line in unquoted}) == 1]
@@ -40,17 +41,19 @@ def separator(text: str) -> str:
 
 
 def quotes_are_syntax(text: str, sep: str) -> bool:
-    """In CSV, always. Between tabs, only if no label below any header lacks them."""
+    """In CSV, always. Between tabs, only if the header has them, or no label lacks them."""
     if sep != "\t":
         return True
     lines = text.split("\n", TITLE_LINES)
     start = next((i + 1 for i, line in enumerate(lines[:-1]) if _is_header(line, sep)), 0)
+    if start and '"' in lines[start - 1]:
+        return True
     below = "\n".join(lines[start:])
-    field = rf"[ ]*+(?:{QUOTED}|[-+.,\deE]*+|True|False)[ ]*+"
+    field = rf"[ ]*+(?:{QUOTED}|True|False|NA|[-+.,\deE]*+)[ ]*+"
     cut_off = r'(?:"[^"]*+(?:""[^"]*+)*+)?'  # the sample may end inside a field
     if not re.fullmatch(rf"(?:{field}[\t\n])*+{cut_off}", below):
         return False
-    return bool(re.search(QUOTED, below) or (start and '"' in lines[start - 1]))
+    return bool(re.search(QUOTED, below))
 
 
 def _is_header(line: str, sep: str) -> bool:

@@ -9,7 +9,10 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from tensorkg.formats.columns import Columns
+import numpy as np
+
+from tensorkg.formats.columns import Columns, Labels
+from tensorkg.formats.roles import ROLE_OF
 
 # Spreadsheets open CSV files directly, so there every start of a formula is guarded. TSV mostly
 # goes to programs, which need @name and -ing unchanged, and those can call nothing.
@@ -18,7 +21,7 @@ _FORMULAS = {
     "\t": re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL),
 }
 _FRAGILE = re.compile(
-    r"""\A(?:\Z|\s|'["=@+-]|:?---+:?\Z|<r>)|\s\Z|_x[\da-fA-F]{4}_"""
+    r"""\A(?:\Z|\s|'["=@+-]|:?---+:?\Z|<r>|\#\s)|\s\Z|_x[\da-fA-F]{4}_"""
     r"|[\0-\x08\x0b-\x1f\ufeff\ud800-\udfff\ufffe\uffff]"
 )
 
@@ -30,8 +33,7 @@ def guarded(text: str, sep: str | None) -> str:
 
 def cell_writer(table: Columns, sep: str | None) -> Callable[[str, bool], str]:
     """For `Columns.rendered`."""
-    # A triple that repeats the header would be dropped as one.
-    taken = table.names[1:2] if {*table.names[:3]} <= {*table.labels()} else []
+    taken = _names_in_a_triple(table)
 
     def cell(text: str, exact: bool) -> str:
         special = exact and (text in taken or _is_fragile(text))
@@ -40,21 +42,39 @@ def cell_writer(table: Columns, sep: str | None) -> Callable[[str, bool], str]:
     return cell
 
 
-def unescaper(labels: Sequence[str], names: Sequence[str], sep: str | None) -> Callable[[str], str]:
-    """What undoes `cell_writer`. Beside an unguarded formula, an apostrophe is part of a label."""
+def unguarder(texts: Sequence[str], sep: str | None) -> Callable[[str], str]:
+    """What undoes `guarded`. Beside an unguarded formula, an apostrophe is part of its text."""
     formula = _FORMULAS.get(sep or "")
-    if formula and any(map(formula.match, labels)):
-        formula = None
+    if not formula or any(map(formula.match, texts)):
+        return str
+    return lambda text: text[1:] if text[:1] == "'" and formula.match(text[1:]) else text
+
+
+def unescaper(labels: Sequence[str], sep: str | None) -> Callable[[str], str]:
+    """What undoes `cell_writer`."""
+    unguarded = unguarder(labels, sep)
 
     def unescaped(text: str) -> str:
         if text.startswith("'\""):
             with suppress(ValueError):
                 label = json.loads(text[1:])
-                if text == _escaped(label) and (label in names or _is_fragile(label)):
+                if text == _escaped(label) and (_is_fragile(label) or label.lower() in ROLE_OF):
                     return label
-        return text[1:] if formula and text[0] == "'" and formula.match(text[1:]) else text
+        return unguarded(text)
 
     return unescaped
+
+
+def _names_in_a_triple(table: Columns) -> set[str]:
+    """The relations of the triples that would be taken for a header."""
+    triple = [x for x in table.columns if isinstance(x, Labels) and x.exact]
+    roles = []
+    for codes, labels, _ in sorted(triple, key=lambda x: len(x.labels)):
+        named = [ROLE_OF.get(label.lower(), 0) for label in labels.tolist()]
+        if not any(named):
+            return set()
+        roles.append(np.array([*named, 0], np.int8)[codes])
+    return {*triple[1].labels[triple[1].codes[sum(roles) == 7]]} if triple else set()
 
 
 def _is_fragile(text: str) -> bool:

@@ -51,10 +51,13 @@ def table(source: Source, is_header: Callable[[list[str]], Any]) -> Table:
         source.require_room(_BYTES_PER_CELL * sheet.height * sheet.width, sheet.height)
         rows = sheet.to_python()
         merged = sheet.merged_cell_ranges if merges else []
-    except (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise ValueError(f"it is not a workbook that can be opened: {error}.") from None
+    others = [x.name for x in sheets if x is not sheet]
     source.report.understood["sheet"] = sheet.name
-    source.report.leave_out("sheets", [x.name for x in sheets if x is not sheet])
+    source.report.leave_out(
+        "sheets", [x for x in book.sheet_names if x not in names or x in others]
+    )
     _fill_down(rows, sheet.start, merged)
     return Table(
         source, Grid.of(_blocks(rows, sheet.start, source.options.skip_rows), source), None
@@ -96,6 +99,8 @@ def _blocks(rows: list[list[Any]], start: tuple[int, int], skip_rows: int) -> It
 def _text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n")
+    if cell == datetime.time():  # calamine's answer for any date before 1900
+        return ""
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         return str(cell.date())
     return str(cell).upper() if isinstance(cell, bool) else label_text(cell)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from tensorkg.formats import records
 from tensorkg.formats.columns import Columns, write_lines
+from tensorkg.formats.header import is_header
 from tensorkg.formats.lines import Lines, lines_of
 from tensorkg.formats.source import Source
 from tensorkg.graph.label_json import label_from_json, label_to_json
@@ -36,7 +37,8 @@ def read_list(source: Source) -> Statements:
             f'it is not JSON: {error}. For a row per line, give format="jsonl".'
         ) from None
     if not isinstance(rows, list):
-        raise ValueError('it does not hold a list of triples. For JSON-LD, give format="jsonld".')
+        way_out = 'give format="jsonld"' if '"@' in text else 'from pandas, use orient="records"'
+        raise ValueError(f"it does not hold a list of triples. To read it, {way_out}.")
     return _statements(source, enumerate(rows, 1), "row")
 
 
@@ -59,12 +61,20 @@ def _parsed(source: Source, lines: Lines) -> Iterator[tuple[int, Any]]:
 
 def _statements(source: Source, numbered: Iterable[tuple[int, Any]], unit: str) -> Statements:
     numbers, rows = [], []
+    keys: list[Any] | None = None
     for number, row in numbered:
-        if isinstance(row, (dict, list)):
+        if isinstance(row, list) and keys is None:  # the first list may name the others' fields
+            header = source.options.header
+            if header or (header is None and is_header(source.options, [*map(str, row)])):
+                keys = [*map(str, row)]
+                continue
+            keys = [*range(len(row))]
+        if isinstance(row, dict) or (isinstance(row, list) and len(row) <= len(keys or ())):
             numbers.append(number)
-            rows.append(row if isinstance(row, dict) else dict(enumerate(row)))
+            rows.append(row if isinstance(row, dict) else dict(zip(keys or (), row)))
         else:
-            source.reject(f"{unit} {number}", json.dumps(row), "is neither an object nor a list.")
+            problem = "is neither an object nor a list like the first."
+            source.reject(f"{unit} {number}", json.dumps(row), problem)
     if not rows:
         return Statements.of_rows([])
 
@@ -73,18 +83,11 @@ def _statements(source: Source, numbered: Iterable[tuple[int, Any]], unit: str) 
 
     names = list(dict.fromkeys(chain.from_iterable(rows)))
     sample = pd.DataFrame({name: column(name, rows[:_SAMPLE]) for name in names}, dtype=object)
-    chosen = [column(names[i], rows) for i in records.chosen_columns(source, _typed(sample))]
+    chosen = [column(names[i], rows) for i in records.chosen_columns(source, sample, False)]
     # Labels of other types are hashable as their JSON, until each distinct one is decoded.
     frame = pd.concat([_hashable(each) for each in chosen], axis=1)
     stated = records.statements(source, frame, lambda index: f"{unit} {numbers[index]}")
     return stated.relabelled(_label)
-
-
-def _typed(frame: pd.DataFrame) -> pd.DataFrame:
-    kinds = {"integer", "floating", "mixed-integer-float", "boolean"}
-    return frame.apply(
-        lambda x: pd.to_numeric(x, "coerce") if pd.api.types.infer_dtype(x) in kinds else x
-    )
 
 
 def _hashable(column: pd.Series) -> pd.Series:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tensorkg.formats.names import TEXT
 from tensorkg.formats.source import Source
 
 LONGEST_LINE = 2**24
@@ -46,7 +47,7 @@ class Lines:
             line = self.number + start.count("\n")
             raise ValueError(f"line {line} is longer than {LONGEST_LINE:,} characters, the limit.")
         block = start + end
-        if self._source.report.format in ("text", "tsv", "csv") and "\0" in block:
+        if self._source.format in TEXT and "\0" in block:
             line = self.number + block.count("\n", 0, block.index("\0"))
             raise ValueError(
                 f"line {line} holds a NUL character. If the text is UTF-16, say so with encoding=."

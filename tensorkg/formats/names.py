@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
+TEXT = ("text", "tsv", "csv")
 RDF = ("ntriples", "nquads", "turtle", "trig", "n3", "rdfxml", "jsonld")
 BY_SUFFIX = {
     ".tsv": "tsv", ".tab": "tsv", ".csv": "csv",
@@ -17,6 +18,11 @@ BY_SUFFIX = {
     ".rdf": "rdfxml", ".owl": "rdfxml", ".xml": "rdfxml", ".jsonld": "jsonld",
     ".tns": "tns", ".mat": "mat",
 }  # fmt: skip
+WRITTEN = {
+    BY_SUFFIX[suffix]: suffix
+    for suffix in (".tsv", ".csv", ".parquet", ".xlsx", ".jsonl", ".nt", ".tns")
+}
+"""The formats that can be written, each with its usual extension."""
 COMPRESSORS: dict[str, Callable[..., Any]] = {
     ".gz": lambda file, mode: gzip.GzipFile("", mode, 6, file, mtime=0),  # no name, no time of day
     ".bz2": bz2.BZ2File,
@@ -36,3 +42,12 @@ def suffixes(name: str) -> tuple[str, str]:
         if path.suffix in COMPRESSORS
         else (path.suffix, "")
     )
+
+
+def format_named(name: str) -> str:
+    """A format's name, from itself or from an extension.
+
+    >>> format_named("xlsx"), format_named(".nt"), format_named("turtle")
+    ('excel', 'ntriples', 'turtle')
+    """
+    return BY_SUFFIX.get("." + name.lower().lstrip("."), name)

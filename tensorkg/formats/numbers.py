@@ -28,7 +28,8 @@ def parse_numbers(texts: pa.Array, sep: str | None = "\t") -> Numbers:
     may come from a cell that holds a real number, and so is always the decimal mark.
     """
     try:
-        return Numbers(texts.cast(pa.float64()).to_numpy().copy())
+        plain = Numbers(texts.cast(pa.float64()).to_numpy().copy())
+        return _doubting_points(plain, texts) if sep == ";" else plain
     except pa.ArrowInvalid:
         texts = pc.replace_substring(texts, "−", "-")
     truths = pc.index_in(pc.utf8_lower(texts), pa.array(TRUTHS, texts.type))
@@ -49,6 +50,18 @@ def parse_numbers(texts: pa.Array, sep: str | None = "\t") -> Numbers:
     if sep != ";" and thousands[only_comma].all():
         return Numbers(comma, only_comma, "has a comma that may mark decimals or thousands.")
     return Numbers(comma)
+
+
+def _doubting_points(numbers: Numbers, texts: pa.Array) -> Numbers:
+    """Where semicolons are used, 999 and 1.234 may both be whole."""
+    grouped, small = (
+        flags(pc.match_substring_regex(texts, f"^-?{pattern}$"))
+        for pattern in (r"[1-9]\d{0,2}\.\d{3}", r"\d{1,3}")
+    )
+    if not (grouped.any() and small.any() and (grouped | small).all()):
+        return numbers
+    doubt = "has a point that may mark decimals or thousands. Write 1234, or 1,234 for a fraction."
+    return Numbers(numbers.values, grouped, doubt)
 
 
 def _parsed(texts: pa.Array, mark: str, other: str) -> tuple[np.ndarray, bool]:

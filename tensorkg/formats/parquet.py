@@ -31,11 +31,13 @@ def read(source: Source) -> Statements:
             data = dataset.dataset(parquet.read_table(source.whole(times=10)))
         names = [name for name in data.schema.names if not name.startswith("__index_level_")]
         sample, count = data.head(_SAMPLE, columns=names), data.count_rows()
-        chosen = [names[i] for i in records.chosen_columns(source, _frame(sample))]
+        chosen = [names[i] for i in records.chosen_columns(source, _frame(sample), True)]
+        if nested := [x for x in chosen if pa.types.is_nested(data.schema.field(x).type)]:
+            raise ValueError(f"its column {nested[0]!r} holds lists or records, not labels.")
         each = _decoded(sample.select(chosen)).nbytes / max(len(sample), 1)
         source.require_room(count * (BYTES_PER_ROW + each), count)
         frame = _frame(data.to_table(chosen))
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         raise ValueError(f"it is not a whole Parquet file: {error}") from None
@@ -51,6 +53,7 @@ def _decoded(table: pa.Table) -> pa.Table:
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:
+    table.validate(full=True)  # the reader takes any bytes for text
     texts = dict.fromkeys((pa.string(), pa.large_string()), records.TEXT)
     return _decoded(table).to_pandas(integer_object_nulls=True, types_mapper=texts.get)
 

@@ -91,11 +91,12 @@ def read(source: Source) -> Statements:
 
 
 def _quads(source: Source) -> Iterator[Any]:
-    ox, name = _oxigraph(), source.report.format
+    ox, name = _oxigraph(), source.format
     syntax = getattr(ox.RdfFormat, _SYNTAXES[name])
     if name not in ("ntriples", "nquads"):
         data = source.whole(_TIMES_ITS_SIZE).read()
         text = data.decode(source.options.encoding).removeprefix("\ufeff")
+        text = re.sub(r"\A<\?xml[^>]*>", "", text)  # its encoding no longer holds
         try:
             yield from ox.parse(text, syntax, base_iri=_BASE)
         except SyntaxError as error:

@@ -9,9 +9,10 @@ from typing import Any
 
 from tensorkg.checks import one_of
 from tensorkg.formats import delimited, excel, jsonl, matlab, openke, parquet, rdf, tns, triples
+from tensorkg.formats.header import is_header
 from tensorkg.formats.literals import attribute_frame
 from tensorkg.formats.lookalikes import lookalikes
-from tensorkg.formats.names import RDF
+from tensorkg.formats.names import RDF, TEXT
 from tensorkg.formats.source import Options, Origin, Source, opened
 from tensorkg.graph.coords import without_repeats
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, Labels
@@ -19,8 +20,8 @@ from tensorkg.graph.report import Report
 from tensorkg.graph.statements import Statements
 
 _READERS: dict[str, Callable[[Source], Statements]] = {
-    **dict.fromkeys(("text", "tsv", "csv"), lambda x: triples.statements(delimited.table(x))),
-    "excel": lambda x: triples.statements(excel.table(x, partial(triples.is_header, x.options))),
+    **dict.fromkeys(TEXT, lambda x: triples.statements(delimited.table(x))),
+    "excel": lambda x: triples.statements(excel.table(x, partial(is_header, x.options))),
     "parquet": parquet.read,
     "jsonl": jsonl.read,
     "json": jsonl.read_list,
@@ -29,7 +30,7 @@ _READERS: dict[str, Callable[[Source], Statements]] = {
     "mat": matlab.read,
     "openke": openke.read,
 }
-_TYPED_BY_HAND = ("delimited text", "excel")
+_TYPED_BY_HAND = (*TEXT, "excel")
 
 
 def read(
@@ -44,6 +45,7 @@ def read(
     encoding: str = "utf-8",
     sheet: str | None = None,
     variable: str | None = None,
+    first_index: int | None = None,
     literals: str = "drop",
     on_bad_rows: str = "error",
     entities: Labels | None = None,
@@ -65,13 +67,14 @@ def read(
             where some label lacks them.
         encoding: The text's encoding, which is never guessed.
         sheet, variable: A workbook's sheet, or a MATLAB file's array, if there are several.
+        first_index: Whether a .tns file counts from 0 or 1. By default from 1, unless it has a 0.
         literals: In RDF, "drop" them, or keep them as "entities" or as "attributes".
         on_bad_rows: "error", or "skip" with a warning that lists each one.
         entities, relations, symmetric, duplicates: As in `KnowledgeGraph.from_triples`.
     """
     options = Options(
-        format, columns, sep, header, skip_rows, quotes, encoding, sheet, variable, literals,
-        on_bad_rows,
+        format, columns, sep, header, skip_rows, quotes, encoding, sheet, variable, first_index,
+        literals, on_bad_rows,
     )  # fmt: skip
     one_of("duplicates", duplicates, ("error", "mean", "sum", "max"))
     is_one = (
@@ -81,10 +84,12 @@ def read(
     if not origins:
         raise ValueError("There are no files to read.")
     parts, sources = zip(*[read_one(origin, options) for origin in origins])
+    if len({x.report.understood.get("first index") for x in sources} - {None}) > 1:
+        raise ValueError("Only some of these tensors have an index of 0. Give first_index=.")
     stated = Statements.joined(parts)
     del parts
     graph = KnowledgeGraph.from_statements(stated, entities, relations, symmetric, duplicates)
-    if any(source.report.format in _TYPED_BY_HAND for source in sources):
+    if any(source.format in _TYPED_BY_HAND for source in sources):
         _warn_of_lookalikes(graph)
     rows = len(stated.values)
     distinct = without_repeats(stated.coords).shape[1] if graph.symmetric else len(graph)
@@ -98,7 +103,11 @@ def read(
 def read_one(origin: Origin, options: Options) -> tuple[Statements, Source]:
     """A file's rows in their order, repeats and all."""
     with opened(origin, options) as source:
-        stated = _READERS[source.report.format](source)
+        stated = _READERS[source.format](source)
+        if source.report.skipped and not (
+            len(stated.values) or source.literals or source.report.left_out.get("literals")
+        ):
+            raise ValueError(f"every row is bad, such as {source.report.skipped[0]}")
     if skipped := source.report.skipped:
         skipped.sort(key=lambda row: int(row.place.split()[-1]))
         count = f"{len(skipped):,} bad row{'s' * (len(skipped) > 1)}"

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from tensorkg.formats import delimited, excel
-from tensorkg.formats.escaping import unescaper
+from tensorkg.formats.escaping import unguarder
+from tensorkg.formats.names import TEXT
 from tensorkg.formats.numbers import TRUTHS
 from tensorkg.formats.source import Options, Origin, Source, opened
 from tensorkg.formats.table import Table
 from tensorkg.graph.rules import KINDS, Rule
+from tensorkg.graph.texts import text_array
 
 _NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 _DRESSED_NUMBER = r"[-+]?[$€£]?\s?\d[\d.,'\s]*[%$€£]?"
@@ -75,13 +78,17 @@ def _table(source: Source, key: str, comments: list[str] | None = None) -> Table
     def is_header(row: list[str]) -> bool:
         return key in map(str.casefold, row)
 
-    if source.report.format not in ("text", "tsv", "csv", "excel"):
+    if source.format not in (*TEXT, "excel"):
         raise ValueError("this table must be delimited text or a workbook.")
     source.may_skip = False
-    is_sheet = source.report.format == "excel"
+    is_sheet = source.format == "excel"
     table = excel.table(source, is_header) if is_sheet else delimited.table(source, comments)
     if len(table) and table.filled(slice(1))[0] == 1:
         table.find_header(is_header, 2)
+    texts = table.grid.texts
+    if len(table) and is_header(table.grid.row(0)) and pc.any(pc.starts_with(texts, "'")).as_py():
+        fields = texts.to_pylist()
+        table.grid = table.grid.reworded(text_array([*map(unguarder(fields, table.sep), fields)]))
     return table
 
 
@@ -132,9 +139,8 @@ def _rules(table: Table) -> list[Rule]:
     names, used, rules = [name.casefold() for name in table.grid.row(0)], table.used, []
     if header := "kind" in names and "relation" in names:
         used = [names.index(name) for name in ("kind", "relation", "other") if name in names]
-    rows = [table.grid.row(index) for index in range(len(table))]
-    unescaped = unescaper([field for row in rows for field in row], names, table.sep)
-    for index, row in list(enumerate(rows))[header:]:
+    for index in range(header, len(table)):
+        row = table.grid.row(index)
         word, *fields = (row[i] for i in used)
         if (kind := KINDS.get(re.sub("[-_ ]", "", word.casefold()))) is None:
             table.fail(
@@ -142,7 +148,7 @@ def _rules(table: Table) -> list[Rule]:
                 f"does not start with one of {', '.join(KINDS)}, when split at {table.sep!r}. "
                 "A header must name the columns kind, relation and other.",
             )
-        labels = [unescaped(field) if header else field for field in fields if field]
+        labels = [field for field in fields if field]
         if len(labels) != (wanted := len(kind.__match_args__)):
             table.fail(index, f"must name {('one relation', 'two relations')[wanted - 1]}.")
         rules.append(kind(*labels))

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from tensorkg.checks import one_of, whole_number
 from tensorkg.files import FilePath
-from tensorkg.formats.names import BY_SUFFIX, COMPRESSORS, suffixes
+from tensorkg.formats.names import BY_SUFFIX, COMPRESSORS, format_named, suffixes
 from tensorkg.graph.report import FileReport, SkippedRow
 from tensorkg.memory import require_memory
 
@@ -44,13 +44,17 @@ class Options:
     encoding: str = "utf-8"
     sheet: str | None = None
     variable: str | None = None
+    first_index: int | None = None
     literals: str = "drop"
     on_bad_rows: str = "error"
+    needs_values: bool = True
+    """Whether to ask about a column that may hold them."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.format, str):  # an extension serves as well
-            self.format = BY_SUFFIX.get("." + self.format.lstrip("."), self.format)
-        one_of("format", "text" if self.format is None else self.format, FORMATS)
+        if self.format is not None:
+            self.format = one_of("format", format_named(str(self.format)), FORMATS)
+        if self.first_index not in (None, 0, 1):
+            raise ValueError(f"first_index= takes 0 or 1, not {self.first_index!r}.")
         one_of("literals", self.literals, ("drop", "entities", "attributes"))
         one_of("on_bad_rows", self.on_bad_rows, ("error", "skip"))
         if (columns := self.columns) is not None and (
@@ -79,6 +83,7 @@ class Source:
     stream: BinaryIO
     path: Path | None
     size: int | None
+    format: str
     options: Options
     report: FileReport
     literals: list[tuple[str, str, Any]] = field(default_factory=list)
@@ -120,7 +125,7 @@ def opened(origin: Origin, options: Options) -> Iterator[Source]:
     """A path, "-" for standard input, or a binary file. Errors meanwhile get its name."""
     path, size = None, None
     with ExitStack() as stack:
-        if origin == "-":
+        if isinstance(origin, str) and origin == "-":
             if sys.stdin.closed:
                 raise ValueError("Standard input can be read only once. Save it to a file.")
             name, stream = "standard input", stack.enter_context(sys.stdin).buffer
@@ -136,15 +141,16 @@ def opened(origin: Origin, options: Options) -> Iterator[Source]:
                 "For rows or a DataFrame, use KnowledgeGraph.from_triples."
             )
         suffix, packing = suffixes(name)
-        if packing and path:
+        if packing and isinstance(stream, io.BufferedReader):  # unlike what gzip.open gives
             stream, size = stack.enter_context(COMPRESSORS[packing](stream, "rb")), None
         try:
             format = options.format or _format(path, suffix)
-            yield Source(stream, path, size, options, FileReport(name, format))
-        except UnicodeError:
+            yield Source(stream, path, size, format, options, FileReport(name, format))
+        except UnicodeError as error:
             raise ValueError(
-                f"{name} is not {options.encoding} text. Name its encoding with encoding=. "
-                "If it is compressed or not text, give it its usual extension."
+                f"{name} is not {options.encoding} text{_around(error)}. Name its encoding with "
+                "encoding=. If it is not text, give format=. If it is compressed, end its name in "
+                ".gz, .bz2 or .xz, or unpack it."
             ) from None
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             if not packing or getattr(error, "errno", None):
@@ -152,6 +158,12 @@ def opened(origin: Origin, options: Options) -> Iterator[Source]:
             raise ValueError(f"{name} is not a whole {packing} file: {error}.") from None
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
+
+
+def _around(error: UnicodeError) -> str:
+    if not isinstance(error, UnicodeDecodeError):
+        return ""
+    return f", near {error.object[max(error.start - 12, 0) : error.start + 12]!r}"
 
 
 def _format(path: Path | None, suffix: str) -> str:

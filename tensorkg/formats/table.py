@@ -4,12 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+import pyarrow as pa
 
 from tensorkg.formats.dialect import TITLE_LINES
 from tensorkg.formats.grid import Grid
 from tensorkg.formats.numbers import parse_numbers
 from tensorkg.formats.source import Source
 from tensorkg.graph.texts import as_objects
+
+SAMPLE = slice(200)
+"""The rows that a table's layout is judged by."""
 
 
 class Table:
@@ -28,6 +32,12 @@ class Table:
     def filled(self, rows: slice = slice(None)) -> np.ndarray:
         """How many fields each row fills."""
         return np.add.reduce([column[rows] != 0 for column in self.grid.columns], dtype=np.int32)
+
+    def sample(self, position: int) -> pa.Array:
+        """The first of a column's fields that are filled."""
+        column = self.grid.columns[position]
+        start = column[SAMPLE]
+        return self.grid.texts.take(start if start.all() else column[column != 0][SAMPLE])
 
     def drop(self, rows: np.ndarray, kind: str | None = None) -> None:
         """The report counts them under `kind`."""
@@ -65,9 +75,10 @@ class Table:
         self.drop(headers)
 
     def require_fields(self, position: int, role: str) -> None:
-        self.reject(
-            self.grid.columns[position] == 0, f"has no {role}: a field is empty or missing."
-        )
+        problem = f"has no {role}: a field is empty or missing."
+        if self.sep is None:
+            problem += " So is an error, a formula with no saved result, or a date before 1900."
+        self.reject(self.grid.columns[position] == 0, problem)
 
     def refuse_fields_beyond(self, last: int, problem: str) -> None:
         if beyond := self.grid.columns[last + 1 :]:
@@ -106,26 +117,3 @@ class Table:
         if not self.quotes and '"' in text:
             problem += " Its quotes count as text. If they enclose fields, give quotes=True."
         return f"{'line' if self.sep else 'row'} {self.grid.lines[index]}", text, problem
-
-
-def column_position(column: str | int, names: Sequence[Any]) -> int:
-    """Where one of `columns=` stands."""
-    folded = [str(name).strip().casefold() for name in names]
-    if isinstance(column, str) and column.strip().casefold() in folded:
-        return folded.index(column.strip().casefold())
-    if not isinstance(column, str) and column in range(len(names)):
-        return int(column)
-    raise ValueError(
-        f"there is no column {column!r} among {list(names)!r:.200}. "
-        "columns= takes names, or positions from 0."
-    )
-
-
-def report_columns(source: Source, names: Sequence[Any] | None, positions: Sequence[int]) -> None:
-    """`names` is the header, if there is one."""
-    for i, role in enumerate(("head", "relation", "tail", "value")):
-        where = f"column {positions[i]}" if i < len(positions) else None
-        named = where and names and f"{where}, {names[positions[i]]!r}"
-        source.report.understood[role] = named or where
-    others = [str(name) for i, name in enumerate(names or ()) if name != "" and i not in positions]
-    source.report.leave_out("columns", others)

@@ -32,18 +32,18 @@ def read(source: Source) -> Statements:
         table = Table(source, split(source, lines, " ", False, comments), " ")
     coords, values = _cells(table) if len(table) else (no_coords(), np.empty(0))
     given = _vocabularies(comments)
-    first = int(bool(given) or coords.min(initial=1) > 0)
+    first = 1 if given else source.options.first_index
+    first = int(coords.min(initial=1) > 0) if first is None else first
+    if coords.min(initial=1) < first:
+        raise ValueError("it has an index of 0, but is to count from 1.")
     coords -= first
     sizes = (int(part.max(initial=-1)) + 1 for part in (coords[:RELATION], coords[RELATION]))
     labels = given or [pd.RangeIndex(size) for size in sizes]
-    if (
-        given
-        and coords.size
-        and (coords.min() < 0 or (coords.max(1) >= [len(given[i]) for i in (0, 0, 1)]).any())
-    ):
+    if given and (coords.max(axis=1, initial=-1) >= [len(given[i]) for i in (0, 0, 1)]).any():
         raise ValueError("it has an index that its comments give no label.")
     source.report.understood |= {
-        "axes": f"head, tail and relation, counted from {first}",
+        "axes": "head, tail and relation",
+        "first index": first,
         "labels": "from its comments" if given else "0, 1, 2, …",
     }
     return Statements.of_cells(labels[0], labels[1], coords, values)

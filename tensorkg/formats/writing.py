@@ -6,15 +6,16 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO
 
 import pandas as pd
 
 from tensorkg.checks import one_of
-from tensorkg.files import replacing
+from tensorkg.files import is_stream, replacing
 from tensorkg.formats import delimited, excel, jsonl, parquet, rdf, tns
 from tensorkg.formats.columns import Columns
-from tensorkg.formats.names import BY_SUFFIX, COMPRESSORS, suffixes
+from tensorkg.formats.names import BY_SUFFIX, COMPRESSORS, WRITTEN, format_named, suffixes
 from tensorkg.formats.source import Origin
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.rows import named_columns
@@ -27,7 +28,6 @@ TABLE_WRITERS: dict[str, Callable[[BinaryIO, Columns], None]] = {
     "jsonl": jsonl.write,
 }
 _GRAPH_WRITERS = {"ntriples": rdf.write, "tns": tns.write}
-SUFFIXES = (".tsv", ".csv", ".parquet", ".xlsx", ".jsonl", ".nt", ".tns")
 
 
 def write(data: KnowledgeGraph | pd.DataFrame, path: Origin, format: str | None = None) -> None:
@@ -41,12 +41,8 @@ def write(data: KnowledgeGraph | pd.DataFrame, path: Origin, format: str | None 
     if not isinstance(data, KnowledgeGraph | pd.DataFrame):
         raise TypeError(f"write takes a graph or a DataFrame, and then a path, not {data!r:.60}.")
     format = written_format(path, format)
-    if isinstance(data, KnowledgeGraph) and data.unknown.size and format != "tns":
-        warnings.warn(
-            f"The graph's {data.unknown.shape[1]:,} unknown cells are not written. Only .tns "
-            "holds them.",
-            stacklevel=2,
-        )
+    if isinstance(data, KnowledgeGraph):
+        _warn_of_losses(data, format)
     with output(path) as file:
         if format in TABLE_WRITERS:
             TABLE_WRITERS[format](file, Columns.of(data))
@@ -56,30 +52,42 @@ def write(data: KnowledgeGraph | pd.DataFrame, path: Origin, format: str | None 
 
 def written_format(path: Origin, format: str | None) -> str:
     if format is not None:
-        known = BY_SUFFIX.get(f".{format}".replace("..", "."), format)
-        return one_of("format", known, [*TABLE_WRITERS, *_GRAPH_WRITERS])
-    if path == "-" or not isinstance(path, str | os.PathLike):
+        return one_of("format", format_named(str(format)), WRITTEN)
+    if not isinstance(path, str | os.PathLike) or is_stream(path):
         return "tsv"
-    suffix = suffixes(str(path))[0]
-    if suffix not in (*SUFFIXES, ".txt", ".tab", ".pq", ".ndjson"):
-        raise ValueError(
-            f"Cannot tell how to write {path}. End it in one of {', '.join(SUFFIXES)}."
-        )
-    return BY_SUFFIX.get(suffix, "tsv")
+    suffix = suffixes(str(path))[0].replace(".txt", ".tsv")
+    format = BY_SUFFIX.get(suffix)
+    if format not in WRITTEN or (format == "excel" and suffix != WRITTEN[format]):
+        choices = ", ".join(WRITTEN.values())
+        raise ValueError(f"Cannot tell how to write {path}. End it in one of {choices}.")
+    return format
 
 
 @contextmanager
 def output(path: Origin) -> Iterator[BinaryIO]:
-    if path == "-":
+    if not isinstance(path, str | os.PathLike):
+        yield path
+    elif path == "-":
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.flush()
-    elif isinstance(path, str | os.PathLike):
-        with ExitStack() as stack:
-            file, packing = stack.enter_context(replacing(path)), suffixes(str(path))[1]
-            yield stack.enter_context(COMPRESSORS[packing](file, "wb")) if packing else file
     else:
-        yield path
+        with ExitStack() as stack:
+            if is_stream(path):
+                file: BinaryIO = stack.enter_context(Path(path).open("ab"))
+            else:
+                file = stack.enter_context(replacing(path))
+            packing = suffixes(str(path))[1]
+            yield stack.enter_context(COMPRESSORS[packing](file, "wb")) if packing else file
+
+
+def _warn_of_losses(graph: KnowledgeGraph, format: str) -> None:
+    if graph.unknown.size and format != "tns":
+        lost = f"{graph.unknown.shape[1]:,} unknown cells are not written. Only .tns holds them."
+        warnings.warn(f"The graph's {lost}", stacklevel=3)
+    if graph.attributes is not None:
+        lost = 'attributes are not written. With literals="entities" they would be triples.'
+        warnings.warn(f"The graph's {lost}", stacklevel=3)
 
 
 def _as_graph(data: KnowledgeGraph | pd.DataFrame, format: str) -> KnowledgeGraph:

@@ -157,7 +157,7 @@ class KnowledgeGraph:
             stated.entities if entities is None else vocabulary(entities, "entities"),
             stated.relations if relations is None else vocabulary(relations, "relations"),
         )
-        graph = cls(*stated[:4])._tidy(symmetric, duplicates)
+        graph = cls(*stated[:4]).tidied(symmetric, duplicates)
         if not stated.unknown.size:
             return graph
         # A cell is no longer unknown if another file states it, or its mirror does.
@@ -309,7 +309,7 @@ class KnowledgeGraph:
         wanted = locate(self.relations, several(relations), "relation")
         return np.isin((self.coords if coords is None else coords)[RELATION], wanted)
 
-    def _tidy(self, symmetric: Labels, duplicates: str) -> Self:
+    def tidied(self, symmetric: Labels, duplicates: str) -> Self:
         """Mirror the symmetric relations, and keep each triple once, where it first stood."""
         one_of("duplicates", duplicates, ("error", "mean", "sum", "max"))
         symmetric = tuple(several(symmetric))
@@ -327,7 +327,7 @@ class KnowledgeGraph:
         self, coords: np.ndarray, values: np.ndarray, duplicates: str, repeats_add: bool = True
     ) -> Self:
         if not (places := repeated(coords)).size:
-            return replace(self, coords=coords, values=np.require(values, requirements="CO"))
+            return replace(self, coords=coords, values=np.require(values, requirements=["C", "O"]))
         (groups, first), given = group(coords.take(places, axis=1)), values[places]
         merged = given[first]
         clash = np.flatnonzero(given != merged[groups])

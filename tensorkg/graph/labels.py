@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.graph.coords import MAX_LABELS
+from tensorkg.memory import require_memory
 
 _SUGGESTIONS = 3
 _SHORTLIST = 2000
+_BYTES_PER_LABEL = 150
 
 
 class UnknownLabelError(KeyError, ValueError):
@@ -78,6 +80,9 @@ def text_labels(labels: pd.Index) -> pd.Index:
     """Each label as text, which is all that a shell or a text file can hold."""
     if labels.inferred_type == "string":
         return labels
+    require_memory(
+        _BYTES_PER_LABEL * len(labels), f"Naming {len(labels):,} labels", "Renumber them."
+    )
     texts = pd.Index([*map(label_text, labels.tolist())], object)
     if not texts.is_unique:
         first, second, *_ = labels[texts == texts[texts.duplicated()][0]].tolist()

@@ -27,7 +27,7 @@ class FileReport:
 
     def leave_out(self, kind: str, which: int | list[str]) -> None:
         if which:
-            self.left_out[kind] = which
+            self.left_out[kind] = which + self.left_out.get(kind, type(which)())  # type: ignore[operator]
 
     def omissions(self) -> str:
         return "; ".join(
@@ -39,7 +39,7 @@ class FileReport:
         lines = {"format": self.format} | {k: _shown(x) for k, x in self.understood.items()}
         lines |= {"left out": self.omissions()} if self.left_out else {}
         lines |= {"bad rows": f"{len(self.skipped):,} skipped"} if self.skipped else {}
-        return "\n".join([self.name, *(f"  {name:<11}{text}" for name, text in lines.items())])
+        return "\n".join([self.name, *(f"  {name:<13}{text}" for name, text in lines.items())])
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ COLUMN_NAMES = (
 
 # Names that hint at a role. They never decide it, but they stop a silent misread.
 _HINTS = (
-    ("src", "from"),
-    ("rel", "type", "edge", "link"),
-    ("dst", "dest", "to"),
+    ("src", "from", "s", "h"),
+    ("rel", "type", "edge", "link", "p", "r"),
+    ("dst", "dest", "to", "o", "t"),
 )
 VALUE_HINTS = (
     "label",

@@ -76,8 +76,8 @@ class Statements(NamedTuple):
 
     def over(self, entities: pd.Index, relations: pd.Index) -> "Statements":
         """In another vocabulary, which must have every label."""
-        if entities is self.entities and relations is self.relations:
-            return self
+        if _starts_with(entities, self.entities) and _starts_with(relations, self.relations):
+            return self._replace(entities=entities, relations=relations)
         ends = locate(entities, self.entities, "entity")
         return self._moved(entities, relations, ends, locate(relations, self.relations, "relation"))
 
@@ -104,9 +104,18 @@ def shared_vocabulary(parts: Sequence[Statements]) -> tuple[pd.Index, pd.Index]:
     """All the parts' entities and relations, as they appear."""
 
     def union(indexes: list[pd.Index]) -> pd.Index:
+        if all(
+            isinstance(index, pd.RangeIndex) and index.start == 0 == index.step - 1
+            for index in indexes
+        ):
+            return max(indexes, key=len)
         return enumerate_labels(np.concatenate([index.to_numpy(object) for index in indexes]))[1]
 
     return union([part.entities for part in parts]), union([part.relations for part in parts])
+
+
+def _starts_with(labels: pd.Index, start: pd.Index) -> bool:
+    return labels is start or (labels.dtype == start.dtype and labels[: len(start)].equals(start))
 
 
 def _or_ones(values: np.ndarray | None, count: int) -> np.ndarray:

@@ -133,23 +133,27 @@ class Model(Fitted):
         with Keeper(self, problem, checkpoint, resume) as keeper, problem.engine:
             state = keeper.state
             state.solver = state.solver or self._tried_solver(problem, keeper)
+            state.trials.clear()
             problem = replace(problem, solver=state.solver)
             if not state.course.stop_reason:
                 self._train(problem, keeper)
             self._adopt(problem, state.course)
+            keeper.pause(lambda: self)
         self._warn_if_flat(problem, self.factors_)
         return self
 
     def _train(self, problem: Problem, keeper: Keeper) -> None:
         state, course, name = keeper.state, keeper.state.course, type(self).__name__
-        if state.last:
-            problem = replace(problem, resumed=state.last.factors, carried=state.last.carried)
-        left = range(len(course.rows), problem.solver.max_iter)
-        with progress_bar(left, name, "sweep", self.verbose, problem.began) as bar:
-            scorer = partial(self._scorer, problem)
-            for state.last in train(problem, self._sweeps(problem), scorer, course):
+        problem = problem.after(state.last)
+        sweeps, scorer = range(problem.solver.max_iter), partial(self._scorer, problem)
+        with progress_bar(
+            sweeps, name, "sweep", self.verbose, problem.began, len(course.rows)
+        ) as bar:
+            for sweep in train(problem, self._sweeps(problem), scorer, course):
+                state.last = sweep
                 bar.update()
-                keeper.pause(lambda: copy(self)._adopt(problem, course))
+                if not course.stop_reason:
+                    keeper.pause(lambda: copy(self)._adopt(problem, course))
 
     def _adopt(self, problem: Problem, course: Course) -> Self:
         """Become the model of the sweep that training has kept."""

@@ -3,8 +3,6 @@
 The file is a model file, of the best sweep so far, with the solver's state beside the model.
 """
 
-import hashlib
-import json
 import os
 import warnings
 from collections.abc import Callable
@@ -13,13 +11,11 @@ from functools import cached_property
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from tensorkg import __version__, archives
 from tensorkg.checks import flag, non_negative
 from tensorkg.files import FilePath, check_writable, remove_drafts
 from tensorkg.interrupts import HeldSignals
-from tensorkg.models import storage
+from tensorkg.models import snapshots, storage
 from tensorkg.models.identity import identity, refuse_another_fit
 from tensorkg.models.training import Course, Problem
 from tensorkg.solvers.settings import Solver
@@ -49,7 +45,7 @@ class Checkpoint:
 class State:
     """How far a fit has come. `solver` is None until any trials have chosen its settings."""
 
-    trials: list[np.ndarray]
+    trials: dict[str, Any]
     solver: Solver | None
     course: Course
     last: Sweep | None = None
@@ -60,7 +56,7 @@ class Keeper:
 
     def __init__(self, model: "Model", problem: Problem, checkpoint: Any, resume: Any) -> None:
         self._model, self._problem, self._signals = model, problem, HeldSignals()
-        self.state = State([], None, Course())
+        self.state = State({}, None, Course())
         if checkpoint is None and resume:
             raise ValueError("resume=True needs checkpoint=, the file to go on from.")
         self._plan = checkpoint and _checked(checkpoint)
@@ -102,44 +98,26 @@ class Keeper:
     def _save(self, fitted: "Model | None") -> None:
         state, course, engine = self.state, self.state.course, self._problem.engine
         header, arrays = storage.contents(fitted, facts=True) if fitted else ({}, {})
-        names = {id(array): name for name, array in arrays.items()}
-
-        def stored(x: Any) -> Any:
-            if isinstance(x, list | tuple):
-                return [*map(stored, x)]
-            if isinstance(x, dict):
-                return {key: stored(value) for key, value in x.items()}
-            if not getattr(x, "shape", ()):
-                return x.item() if hasattr(x, "item") else x
-            array = x if isinstance(x, np.ndarray) else engine.to_numpy(x)
-            name = names.setdefault(id(x), f"checkpoint/{len(arrays)}")
-            arrays.setdefault(name, array)
-            return {"array": name, "shape": [*array.shape], "dtype": array.dtype.name}
-
-        content = stored(
-            {
-                "tensorkg": __version__,
-                "identity": self._identity,
-                "random": self._problem.rng.bit_generator.state,
-                "trials": state.trials,
-                "solver": state.solver and storage.solver_to_json(state.solver),
-                "course": {**vars(course), "kept": course.kept and course.kept[:4]},
-                "last": None if course.stop_reason else state.last,
-            }
-        )
-        header["checkpoint"] = {"content": content, "digest": _digest(content)}
+        content = {
+            "tensorkg": __version__,
+            "identity": self._identity,
+            "random": self._problem.rng.bit_generator.state,
+            "trials": state.trials,
+            "solver": state.solver and storage.solver_to_json(state.solver),
+            "course": vars(course) | {"kept": course.kept and course.kept._replace(carried=())},
+            "last": None if course.stop_reason else state.last,
+        }
+        header["checkpoint"] = snapshots.frozen(content, arrays, engine)
         archives.write(self._path, header, arrays)
 
     def _open(self, resume: bool | None) -> None:
         path = self._plan.path
-        header = None
-        if archives.is_model_file(self._path) or resume is not False:
+        content = None
+        if archives.is_model_file(self._path) or resume:
             with archives.opened(path) as archive:
-                header = archive.header.get("checkpoint")
-                content = header and header["content"]
-                if header and _digest(content) != header["digest"]:
-                    raise ValueError("its state does not agree with its digest")
-        if not header:
+                snapshot = archive.header.get("checkpoint")
+                content = snapshot and snapshots.checked(snapshot)
+        if not content:
             raise ValueError(
                 f"{path} exists and is not a checkpoint. Choose another, or delete it."
             )
@@ -151,14 +129,13 @@ class Keeper:
         if resume:
             refuse_another_fit(path, content, self._identity)
             with archives.opened(path) as archive:
-                self._restore(_loaded(content, archive))
+                self._restore(snapshots.thawed(content, archive))
 
     def _restore(self, saved: dict[str, Any]) -> None:
         problem, course = self._problem, Course(**saved["course"])
         problem.rng.bit_generator.state = saved["random"]
-        course.kept = course.kept and Sweep(*course.kept)
         solver = saved["solver"] and problem.solver.changed(**saved["solver"]["settings"])
-        self.state = State(saved["trials"], solver, course, saved["last"] and Sweep(*saved["last"]))
+        self.state = State(saved["trials"], solver, course, saved["last"])
 
 
 def _checked(checkpoint: Any) -> Checkpoint:
@@ -166,22 +143,3 @@ def _checked(checkpoint: Any) -> Checkpoint:
     if not isinstance(plan.path, str | os.PathLike):
         raise TypeError(f"checkpoint= takes a path or a tk.Checkpoint, not {checkpoint!r}.")
     return Checkpoint(plan.path, non_negative("every", plan.every), flag("final", plan.final))
-
-
-def _digest(content: Any) -> str:
-    """Kernels check no bounds, so the state must be as it was saved, shapes and all."""
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-
-def _loaded(x: Any, archive: archives.Archive) -> Any:
-    """Each use of an array gets a copy of its own, since solvers work in place."""
-    if isinstance(x, list):
-        return [_loaded(item, archive) for item in x]
-    if not isinstance(x, dict):
-        return x
-    if "array" not in x:
-        return {key: _loaded(value, archive) for key, value in x.items()}
-    array = archive.array(x["array"])
-    if [*array.shape] != x["shape"] or array.dtype.name != x["dtype"]:
-        raise ValueError(f"{x['array']} does not have the shape that was saved")
-    return array

@@ -70,7 +70,10 @@ def refuse_another_fit(path: FilePath, saved: dict[str, Any], now: dict[str, Any
         problem = f"is of a fit whose {name} was {before!r}, not {now['settings'][name]!r}"
     else:
         return
-    raise ValueError(f"{path} {problem}. Give resume=False to start again.")
+    raise ValueError(
+        f"{path} {problem}. Give resume=False to start again. To start from its model, "
+        "give a copy of it as init."
+    )
 
 
 def _digest(parts: Any) -> str:

@@ -20,6 +20,7 @@ def progress_bar(
     unit: str,
     verbose: bool | None,
     began: float | None = None,
+    done: int = 0,
 ) -> tqdm:
     """Shown at once if `verbose`, never if it is False, and otherwise once the job is long."""
     spent = 0 if began is None else perf_counter() - began
@@ -27,6 +28,7 @@ def progress_bar(
         steps,
         desc=title,
         unit=unit,
+        initial=done,
         disable=sys.stderr is None or (verbose is not None and not verbose),
         delay=0 if verbose else max(_LONG_JOB - spent, 0),
         mininterval=0.5,

@@ -101,7 +101,7 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: archives.Archi
     reflexive = archive.array("reflexive")
     if reflexive.shape != (m,) or reflexive.dtype != bool:
         raise ValueError("reflexive does not hold a flag per relation")
-    facts = archive.array("facts") if header["has_facts"] else None
+    facts = archive.array("facts") if flag("has_facts", header["has_facts"]) else None
     if facts is not None:
         require_positions(facts := np.ascontiguousarray(facts), n, m, "facts")
 
@@ -125,6 +125,8 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: archives.Archi
     error = header["relative_error"]
     model.relative_error_ = None if error is None else non_negative("relative_error", error)
     model.history_ = history_frame(header["history"])
+    if not {"objective", "seconds"} <= {*model.history_}:
+        raise ValueError("its history lacks a column")
     model.fact_count_ = whole_number("fact_count", header["fact_count"], least=0)
     model.facts_, model.reflexive_ = facts, reflexive
     model.mean_value_ = float(header.get("mean_value", 1))

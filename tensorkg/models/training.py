@@ -1,7 +1,7 @@
 """Run a solver's sweeps: keep the history, and decide when to stop."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from time import perf_counter
 from typing import Any
@@ -45,6 +45,10 @@ class Problem:
     carried: Sequence[Any] = ()
     """That sweep's `carried`, to go on exactly as the solver would have."""
     began: float = field(default_factory=perf_counter)
+
+    def after(self, last: Sweep | None) -> "Problem":
+        """The same, going on from this sweep if there is one."""
+        return replace(self, resumed=last.factors, carried=last.carried) if last else self
 
     @property
     def scale(self) -> float:

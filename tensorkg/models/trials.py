@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import count, islice, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,13 +56,13 @@ def best_solver(
     problem: Problem,
     sweeps: Sweeps,
     scorer: Scorer,
-    journal: list[np.ndarray],
+    journal: dict[str, Any],
     after_sweep: Callable[[], None],
 ) -> Solver:
     """The problem's solver, with the open settings moved for as long as that ranks better.
 
     A graph too small to measure this on keeps the settings that were worked out from it.
-    `journal` gets the outcome of each fresh fit. Those that it already has are not run again.
+    `journal` keeps how far the search has come. Given one that is filled, it goes on from there.
     """
     # With a stream of their own, trials leave the real fit as `solver_` would repeat it.
     rng = np.random.default_rng(deepcopy(problem.rng).integers(2**63, size=2))
@@ -123,7 +123,7 @@ class _Trials:
     seed: int
     sweeps: Sweeps
     scorer: Scorer
-    journal: list[np.ndarray]
+    journal: dict[str, Any]
     after_sweep: Callable[[], None]
     _numbers: Iterator[int] = field(default_factory=count)
 
@@ -152,9 +152,17 @@ class _Trials:
         other, so unless it is `thorough`, the others are tried only once the first has moved.
         """
         names, first = list(self.problem.search.settings), _FEWEST_SWEEPS - 1
-        fork = _Trial(solver, first, np.zeros(0), self._last(solver, first).factors)
-        barred: set[tuple[str, float]] = set()
-        for turn in range(2 * _MOST_MOVES):
+        if "fork" in self.journal:
+            turn, settings, rest, barred = self.journal["fork"]
+            fork = _Trial(solver.changed(**settings), *rest)
+        else:
+            turn, barred = 0, []
+            fork = _Trial(solver, first, np.zeros(0), self._last(solver, first).factors)
+        while True:
+            settings = {name: getattr(fork.solver, name) for name in names}
+            self.journal["fork"] = [turn, settings, fork[1:], barred.copy()]
+            if turn == 2 * _MOST_MOVES:
+                return fork
             best = stay = self._next(fork, fork.solver)
             for name, factor in product(
                 names if turn or thorough else names[:1], (_FACTOR, 1 / _FACTOR)
@@ -163,24 +171,22 @@ class _Trials:
                 if moved is None or (name, factor) in barred:
                     continue
                 if (rival := self._next(fork, moved)).beats(stay):
-                    barred.add((name, 1 / factor))
+                    barred.append((name, 1 / factor))
                     best = max(best, rival, key=lambda trial: trial.mrr)
-            fork = best
-            if best is stay:
-                break
-        return fork
+            fork, turn = best, 2 * _MOST_MOVES if best is stay else turn + 1
 
     def peak(self, best: _Trial) -> int:
         """The sweep that ranks best. After it, MRR can fall as the objective improves."""
-        most = best.solver.max_iter
-        sweeps = self._run(best.solver, max(most - best.sweeps, 0), best.factors)
-        for number, sweep in enumerate(sweeps, best.sweeps + 1):
-            credits = self._credits(sweep)
-            if credits.mean() > best.mrr + _LEAST_GAIN / 4:
-                best = _Trial(best.solver, number, credits)
-            elif number - best.sweeps >= best.sweeps // 2:
+        solver, most = best.solver, best.solver.max_iter
+        start = best.sweeps, best.mrr, best.sweeps, Sweep(best.factors, 0.0, 0.0)
+        peak, highest, done, last = self.journal.get("peak", start)
+        for number, sweep in enumerate(self._run(solver, max(most - done, 0), last), done + 1):
+            if (mrr := float(self._credits(sweep).mean())) > highest + _LEAST_GAIN / 4:
+                peak, highest = number, mrr
+            elif number - peak >= peak // 2:
                 break
-        return int(min(best.sweeps, most))
+            self.journal["peak"] = peak, highest, number, sweep
+        return int(min(peak, most))
 
     def _moved(self, solver: Solver, name: str, factor: float) -> Solver | None:
         moved, (least, most) = solver.scaled(name, factor), self.problem.search.settings[name]
@@ -188,25 +194,26 @@ class _Trials:
         return moved if allowed else None
 
     def _trial(self, solver: Solver, sweeps: int) -> _Trial:
-        if (number := next(self._numbers)) == len(self.journal):
-            self.journal.append(self._credits(self._last(solver, sweeps)))
-        return _Trial(solver, sweeps, self.journal[number])
+        outcomes = self.journal.setdefault("fresh", [])
+        if (number := next(self._numbers)) == len(outcomes):
+            outcomes.append(self._credits(self._last(solver, sweeps)))
+        return _Trial(solver, sweeps, outcomes[number])
 
     def _last(self, solver: Solver, sweeps: int) -> Sweep:
         return deque(self._run(solver, sweeps), maxlen=1)[0]
 
     def _next(self, earlier: _Trial, solver: Solver) -> _Trial:
-        (sweep,) = self._run(solver, 1, [1 * factor for factor in earlier.factors])
+        (sweep,) = self._run(solver, 1, Sweep([1 * factor for factor in earlier.factors], 0.0, 0.0))
         return _Trial(solver, earlier.sweeps + 1, self._credits(sweep), sweep.factors)
 
-    def _run(self, solver: Solver, sweeps: int, resumed: Sequence[Array] = ()) -> Iterator[Sweep]:
+    def _run(self, solver: Solver, sweeps: int, last: Sweep | None = None) -> Iterator[Sweep]:
         rng = np.random.default_rng(self.seed)  # so that rivals differ in their settings alone
         solver = solver.changed(max_iter=sweeps)
-        problem = replace(self.problem, solver=solver, rng=rng, resumed=resumed)
+        problem = replace(self.problem, solver=solver, rng=rng).after(last)
         for sweep in islice(self.sweeps(problem), sweeps):
             require_finite_fit(sweep.objective)
-            self.after_sweep()
             yield sweep
+            self.after_sweep()  # once the journal has it
 
     def _credits(self, sweep: Sweep) -> np.ndarray:
         family = self.scorer(self.problem, sweep.factors)

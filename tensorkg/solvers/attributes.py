@@ -10,10 +10,12 @@ from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, TAIL
 from tensorkg.solvers.algebra import gram, identity, least_squares
 from tensorkg.solvers.imputing import Imputer, Measured
+from tensorkg.solvers.sweeps import record
 
 _FILLING_STEPS = 50
 
 
+@record
 class AttributeFit(NamedTuple):
     factor: Array
     gram: Array

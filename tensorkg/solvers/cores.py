@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tensorkg.engines.base import Array, Engine
+from tensorkg.solvers.sweeps import record
 
 
+@record
 class CoreFit(NamedTuple):
     """Cores, and what the objective and the next entity step need of them.
 

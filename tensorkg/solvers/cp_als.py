@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from tensorkg.engines.base import Array, Engine, Tensor
 from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, OTHER_AXES, TAIL
@@ -33,10 +35,10 @@ def cp_als(
     A sweep costs O(triples · rank + (n + m) · rank²).
     """
     tensor = engine.tensor(cells, start[HEAD].shape[1])
-    grams = carried[0] if carried else [gram(engine, factor) for factor in start]
+    grams, guesses, pacing, gains = carried or ([gram(engine, x) for x in start], [], (), ())
     fit = _Fit(engine, tensor, Imputer(tensor, cells.unknown), list(start), grams)
     if carried:
-        fit.imputer.impute(carried[1])
+        fit.imputer.impute(np.asarray(guesses))
     elif fresh:
         unpenalized = fit.sweeps(options.for_warm_up())
         fit.open(unpenalized, rank)
@@ -45,7 +47,7 @@ def cp_als(
         fit.balance(options.reg, worth=0)
     elif cells.unknown.size:
         fit.imputer.impute(engine.score_products(start, cells.unknown).astype(float))
-    return fit.sweeps(options, *carried[2:])
+    return fit.sweeps(options, pacing, gains)
 
 
 @dataclass(frozen=True)

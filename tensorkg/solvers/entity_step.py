@@ -14,7 +14,14 @@ from tensorkg.solvers.algebra import column_costs, gram, least_squares, spectrum
 from tensorkg.solvers.attributes import AttributeFit, Attributes
 from tensorkg.solvers.cores import CoreFit, CoreStep
 from tensorkg.solvers.imputing import Imputer, Measured
-from tensorkg.solvers.sweeps import Agreement, Options, Sweep, closed_world_sweep, noise, warmed_up
+from tensorkg.solvers.sweeps import (
+    Options,
+    Sweep,
+    closed_world_sweep,
+    noise,
+    record,
+    warmed_up,
+)
 
 _HALVINGS, _EASING_SWEEPS = 6, 2
 
@@ -49,7 +56,7 @@ def alternate(
 
     fit = fitting(options)
     if carried:
-        return fit.resume(entities, *carried)
+        return fit.resume(*carried)
     trial = fitting(options.for_warm_up()) if fresh else fit
     if side and not fresh:
         side.fill_in(entities, options.reg[-1], options.nonnegative)
@@ -63,6 +70,7 @@ def alternate(
     return (state.sweep for state in fit.states(state))
 
 
+@record
 class _State(NamedTuple):
     sweep: Sweep
     entities: Array
@@ -114,22 +122,13 @@ class _Fit:
             yield state._replace(sweep=state.sweep._replace(carried=carried))
 
     def resume(
-        self, entities: Array, saved: Sequence[Any], imputed: Sequence[np.ndarray], *momentum: Any
+        self, state: _State, imputed: Sequence[np.ndarray], earlier: Array, pacing: Sequence[float]
     ) -> Iterator[Sweep]:
-        """From what `states` has carried, with plain lists in place of named tuples."""
-
-        def measured(known: Sequence[float], guesses: np.ndarray) -> Measured:
-            return Measured(Agreement(*known), guesses)
-
-        sweep, _, g, basis, cores, tensor, side, origin = saved
-        side = side and AttributeFit(side[0], side[1], measured(*side[2]))
-        state = _State(
-            Sweep(*sweep), entities, g, basis, CoreFit(*cores), measured(*tensor), side, origin
-        )
+        """From what `states` has carried."""
         for imputer, values in zip(self.imputers, imputed):
             imputer.impute(values)
-        self.tensor.project(entities)  # the next entity step uses what this gathers
-        return (state.sweep for state in self.states(state, *momentum))
+        self.tensor.project(state.entities)  # the next entity step uses what this gathers
+        return (state.sweep for state in self.states(state, earlier, pacing))
 
     @property
     def imputers(self) -> list[Imputer]:

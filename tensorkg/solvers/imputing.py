@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkg.engines.base import Layout
-from tensorkg.solvers.sweeps import Agreement
+from tensorkg.solvers.sweeps import Agreement, record
 
 
+@record
 class Measured(NamedTuple):
     known: Agreement
     guesses: np.ndarray

@@ -11,6 +11,16 @@ from tensorkg.engines.base import Array, Engine
 _LONGEST_WARM_UP, _LONGEST_SPAN = 20, 20
 
 
+Record = TypeVar("Record", bound=type)
+RECORDS: dict[str, Any] = {}
+
+
+def record(cls: Record) -> Record:
+    """Let a checkpoint hold this named tuple."""
+    RECORDS[cls.__name__] = cls
+    return cls
+
+
 class Options(NamedTuple):
     """The settings of closed-world ALS, in the solvers' units. `reg` has a number per factor."""
 
@@ -22,13 +32,14 @@ class Options(NamedTuple):
         return Options([0.0] * len(self.reg), self.nonnegative, accelerate=False)
 
 
+@record
 class Sweep(NamedTuple):
     """A solver's state after it has updated every factor. The next sweep may overwrite it.
 
     Attributes:
         baseline: The objective of the model that scores 0 everywhere.
         relative_error: ‖X − model‖ / ‖X‖, from the solvers that minimize it.
-        carried: All else that the next sweep depends on, as nested lists of arrays and numbers.
+        carried: All else that the next sweep depends on, in lists and records of arrays.
             Given this and the factors, a solver goes on bit for bit.
     """
 
@@ -43,6 +54,7 @@ class Sweep(NamedTuple):
         return self.baseline - self.objective
 
 
+@record
 class Agreement(NamedTuple):
     """‖X‖², ⟨X, model⟩ and ‖model‖², which give ‖X − model‖² without forming it."""
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tensorkg.checks import flag, one_of, require_finite_model
 from tensorkg.files import FilePath, replacing
-from tensorkg.formats.names import suffixes
+from tensorkg.formats.names import WRITTEN, suffixes
 from tensorkg.formats.writing import TABLE_WRITERS, output, write
 from tensorkg.graph.coords import RELATION
 from tensorkg.graph.entity_info import EntityInfo, display_names
@@ -20,8 +20,7 @@ from tensorkg.scoring.families import vectors_of
 from tensorkg.tasks.arguments import require_model
 
 FORMATS = (*TABLE_WRITERS, "word2vec", "word2vec-binary", "projector")
-_BY_SUFFIX = {
-    ".tsv": "tsv", ".csv": "csv", ".parquet": "parquet", ".xlsx": "excel", ".jsonl": "jsonl",
+_BY_SUFFIX = {WRITTEN[format]: format for format in TABLE_WRITERS} | {
     ".txt": "word2vec", ".vec": "word2vec", ".bin": "word2vec-binary", "": "projector",
 }  # fmt: skip
 _PROJECTOR_FILES = ("vectors.tsv", "metadata.tsv", "projector_config.pbtxt")
