@@ -330,3 +330,9 @@ def test_a_table_of_results_can_be_checked(run):
     run("discover m.tkg -k 3 -o new.csv")
     assert len(json.loads(run("check m.tkg new.csv --json"))) == 3
     assert "needs a file" in run("fit facts.csv -o -", fails=True)
+
+
+def test_no_facts_holds_for_the_checkpoint_too(run):
+    for _ in range(2):
+        run("fit facts.csv -o m.tkg --rank 4 --no-facts --checkpoint kept.tkg --resume")
+        assert tk.load("kept.tkg").facts_ is None

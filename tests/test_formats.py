@@ -56,6 +56,13 @@ def test_cells_are_read_as_the_text_that_they_show(workbook):
     ]
 
 
+def test_a_point_in_a_real_number_never_marks_thousands(workbook):
+    rows = [("a", "r", "b", "1.250,5"), ("b", "r", "c", "1.234")]
+    assert tk.read(workbook(Facts=rows)).values.tolist() == [1250.5, 1234]
+    with pytest.raises(ValueError, match="one decimal mark"):
+        tk.read(workbook(Facts=[rows[0], ("b", "r", "c", 1.234)]))
+
+
 def test_which_sheet_is_read(workbook):
     facts, other = [HEADER, *(row[:3] for row in CLEAN)], [HEADER, ("x", "r", "y")]
     graph = tk.read(workbook(Notes=[["About this file"]], Facts=facts, Old=other, hide="Old"))

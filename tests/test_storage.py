@@ -104,6 +104,7 @@ def test_a_model_without_its_facts_asks_for_them(scientists, path):
         tk.evaluate(bare, test, known=[valid])
     assert bare.complete(*QUESTION, known=train).equals(model.complete(*QUESTION))
     assert tk.evaluate(bare, test, [train]).to_dict() == tk.evaluate(model, test).to_dict()
+    assert str(tk.evaluate(bare, test, [train, test])) == str(tk.evaluate(model, test))
     assert len(bare.complete(*QUESTION, include_known=True)) == 10
 
 

@@ -20,7 +20,7 @@ TRAPS = [
     "", " ", "NA", "nan", "007", "7", "7.0", "1e3", "TRUE", "head", "relation", "tail", "=1+1",
     "'=1+1", "-1", "-ing", "@a", "+a(", "'", '"', '""', '"a"', "'\"a\"", "'\" \"", "# a", "---",
     "a,b,c\nd", "a\tb", "a\r\nb", "\0", "a\0b", "\ufeffa", "\ud800", "_x000D_", "<r>a</r>", "_:b",
-    "http://x/a", "tensorkg:/a", "%41", "sep=;", "\x85", "2001-02-03",
+    "http://x/a", "tensorkg:/a", "%41", "sep=;", "\x85", "2001-02-03", "' =",
 ]  # fmt: skip
 texts = st.sampled_from(TRAPS) | st.text("a'\"=,;\t\n ", max_size=5) | st.text(max_size=8)
 typed = st.one_of(
@@ -35,6 +35,7 @@ def triples(labels):
 
 
 @pytest.mark.parametrize("suffix", [*SUFFIXES, ".csv.gz"])
+@pytest.mark.filterwarnings("ignore:The labels .* differ only")
 @given(triples(texts), st.booleans())
 @example(
     {(x, x, x): 0.1 + 0.2 for x in TRAPS}

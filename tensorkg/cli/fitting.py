@@ -127,7 +127,7 @@ def fit(
     kept = checkpoint or output.with_name(f"{output.name}.checkpoint")
     if check_writable(kept) == check_writable(output):
         raise ValueError("--checkpoint and --output must be different files.")
-    plan = tk.Checkpoint(kept, checkpoint_every, final=bool(checkpoint))
+    plan = tk.Checkpoint(kept, checkpoint_every, final=bool(checkpoint), facts=facts)
     weigh = sample_weight and read.of_triples(sample_weight)
     graph, weights = _read_graph(read, files, symmetric, unknown), None
     if weigh:

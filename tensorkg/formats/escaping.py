@@ -21,7 +21,7 @@ _FORMULAS = {
     "\t": re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL),
 }
 _FRAGILE = re.compile(
-    r"""\A(?:\Z|\s|'["=@+-]|:?---+:?\Z|<r>|\#\s)|\s\Z|_x[\da-fA-F]{4}_"""
+    r"""\A(?:\Z|\s|'"|'\s*[=@+-]|:?---+:?\Z|<r>|\#\s)|\s\Z|_x[\da-fA-F]{4}_"""
     r"|[\0-\x08\x0b-\x1f\ufeff\ud800-\udfff\ufffe\uffff]"
 )
 

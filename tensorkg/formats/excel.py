@@ -59,9 +59,11 @@ def table(source: Source, is_header: Callable[[list[str]], Any]) -> Table:
         "sheets", [x for x in book.sheet_names if x not in names or x in others]
     )
     _fill_down(rows, sheet.start, merged)
-    return Table(
+    found = Table(
         source, Grid.of(_blocks(rows, sheet.start, source.options.skip_rows), source), None
     )
+    found.real_points = any(type(x) is float and x % 1 for row in rows for x in row)
+    return found
 
 
 def _with_header(sheets: list[Any], is_header: Callable[[list[str]], Any]) -> Any:

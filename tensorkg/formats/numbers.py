@@ -20,12 +20,12 @@ class Numbers(NamedTuple):
     doubt: str = ""
 
 
-def parse_numbers(texts: pa.Array, sep: str | None = "\t") -> Numbers:
+def parse_numbers(texts: pa.Array, sep: str | None = None, real_points: bool = False) -> Numbers:
     """One column's texts, which share a decimal mark.
 
-    A point or a comma separates thousands only if some text proves it, as 1,234.5 does.
-    Between semicolons, 1,234 is otherwise a fraction. In a sheet, whose `sep` is None, a point
-    may come from a cell that holds a real number, and so is always the decimal mark.
+    A point or a comma separates thousands only if some text proves it, as 1,234.5 does. Between
+    semicolons, 1,234 is otherwise a fraction. `real_points` says that some texts were made from
+    numbers, whose point is a decimal mark.
     """
     try:
         plain = Numbers(texts.cast(pa.float64()).to_numpy().copy())
@@ -40,7 +40,7 @@ def parse_numbers(texts: pa.Array, sep: str | None = "\t") -> Numbers:
         _parsed(texts, ",", "."),
     )
     only_point, only_comma = np.isnan(comma) & ~np.isnan(point), np.isnan(point) & ~np.isnan(comma)
-    points = sep is None and comma_proven and not np.isnan(point).all()
+    points = real_points and comma_proven and not np.isnan(point).all()
     if (only_point.any() or points) and only_comma.any():
         mixed = "has a comma in its value, but other values have a point. Use one decimal mark."
         return Numbers(point, only_comma, mixed)

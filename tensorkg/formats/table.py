@@ -21,6 +21,7 @@ class Table:
 
     def __init__(self, source: Source, grid: Grid, sep: str | None, quotes: bool = True) -> None:
         self.source, self.grid, self.sep, self.quotes = source, grid, sep, quotes
+        self.real_points = False
 
     def __len__(self) -> int:
         return len(self.grid.lines)
@@ -91,7 +92,7 @@ class Table:
     def floats(self, position: int) -> np.ndarray:
         """NaN for each field that is no number."""
         codes, texts = self.grid.distinct(position)
-        numbers = parse_numbers(texts, self.sep)
+        numbers = parse_numbers(texts, self.sep, self.real_points)
         if numbers.doubted is not None:
             self.fail(int(numbers.doubted[codes].argmax()), numbers.doubt)
         return numbers.values[codes]

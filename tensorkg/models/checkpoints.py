@@ -34,11 +34,13 @@ class Checkpoint:
     Args:
         every: The seconds after which the next finished sweep is saved.
         final: Whether to save the finished fit too, so that resuming it takes no more work.
+        facts: Whether its model holds the training facts, as in `save`. Resuming needs none.
     """
 
     path: FilePath
     every: float = 60.0
     final: bool = True
+    facts: bool = True
 
 
 @dataclass
@@ -97,7 +99,7 @@ class Keeper:
 
     def _save(self, fitted: "Model | None") -> None:
         state, course, engine = self.state, self.state.course, self._problem.engine
-        header, arrays = storage.contents(fitted, facts=True) if fitted else ({}, {})
+        header, arrays = storage.contents(fitted, self._plan.facts) if fitted else ({}, {})
         content = {
             "tensorkg": __version__,
             "identity": self._identity,
@@ -142,4 +144,5 @@ def _checked(checkpoint: Any) -> Checkpoint:
     plan = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
     if not isinstance(plan.path, str | os.PathLike):
         raise TypeError(f"checkpoint= takes a path or a tk.Checkpoint, not {checkpoint!r}.")
-    return Checkpoint(plan.path, non_negative("every", plan.every), flag("final", plan.final))
+    flags = flag("final", plan.final), flag("facts", plan.facts)
+    return Checkpoint(plan.path, non_negative("every", plan.every), *flags)

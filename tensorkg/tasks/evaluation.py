@@ -14,6 +14,7 @@ from tensorkg.graph.entity_info import EntityInfo
 from tensorkg.graph.knowledge_graph import label_frame
 from tensorkg.graph.labels import find
 from tensorkg.models.base import Model
+from tensorkg.models.inputs import first_facts
 from tensorkg.models.questions import HeldOut, held_graph, of_relations
 from tensorkg.scoring.popularity import popularity_ranks
 from tensorkg.tasks.arguments import require_model
@@ -56,7 +57,10 @@ def evaluate(
         held = HeldOut(graph, model.entities_, model.relations_, "test", optional)
         facts = model.known_facts(known)
         filtered, raw = held.ranks(family, facts, axes)
-        training = facts if model.facts_ is None else model.facts_
+        training = model.facts_
+        if training is None:  # saved without them, so they come first in `known`
+            training = first_facts(known, model.fact_count_, model.entities_, model.relations_)
+        training = facts if training is None else training
         errors = Residuals.of(model, family, graph, training) if valued else None
     n, info = len(model.entities_), graph.entity_info
     if model.entity_info_:
