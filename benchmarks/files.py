@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -108,36 +109,48 @@ def opening():
 
 
 def kills():
-    """Each fit is killed once or twice, at moments spread evenly over the undisturbed fit."""
-    columns = "Fits", "Kills", "Kills that left a checkpoint", "Equal to the undisturbed fit"
+    """Each fit is killed once or twice, at a moment drawn evenly from when it has work to lose."""
+    columns = "Fits", "Kills", "Of those, SIGKILL", "Equal to the undisturbed fit"
     table("Fits on FB15k-237, killed and resumed", "Options", *columns)
     rng = np.random.default_rng(0)
     with TemporaryDirectory() as folder:
         tk.write(data("fb15k-237").train, train := Path(folder, "train.parquet"))
         output, checkpoint = Path(folder, "m.tkg"), Path(folder, "m.tkg.checkpoint")
+
+        def until_saved(fit):
+            before = checkpoint.exists() and checkpoint.stat().st_mtime_ns
+            with suppress(FileNotFoundError):
+                while fit.poll() is None and before == (
+                    checkpoint.exists() and checkpoint.stat().st_mtime_ns
+                ):
+                    time.sleep(0.005)
+
         for options in KILLED_FITS:
             command = [sys.executable, "-m", "tensorkg", "fit", train, "-o", output, "-q"]
             command += options.split()
             subprocess.run(command, check=True)
             expected = tk.load(output, mmap=False).factors_
-            command += ["--resume", "--checkpoint-every", "0.2"]
-            whole = seconds(partial(subprocess.run, command, check=True))
-            killed = kept = equal = 0
+            command += ["--resume", "--checkpoint-every", "0.1"]
+            with subprocess.Popen(command) as fit:
+                until_saved(fit)
+                span = seconds(fit.wait)
+            kills, equal = [], 0
             for _ in range(4):
-                output.unlink()
-                hits = 0
-                while not hits:  # a kill after the end does not count
-                    for share in (1, 0.5):
+                hits = []
+                while not (hits and checkpoint.exists()):  # a kill after the end does not count
+                    hits = []
+                    for share in (0.9, 0.3)[: rng.integers(1, 3)]:
                         number = rng.choice([signal.SIGKILL] * 2 + [signal.SIGTERM, signal.SIGINT])
                         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as fit:
-                            time.sleep(rng.uniform(0, share * whole))
+                            until_saved(fit)
+                            time.sleep(rng.uniform(0, share * span))
                             fit.send_signal(number)
-                        hits += fit.returncode != 0
-                        kept += checkpoint.exists()
+                        hits = [*hits, number] if checkpoint.exists() else []
+                output.unlink()
                 subprocess.run(command, check=True)
-                killed += hits
+                kills += hits
                 equal += all(map(np.array_equal, tk.load(output, mmap=False).factors_, expected))
-            row(f"`{options}`", 4, killed, kept, equal)
+            row(f"`{options}`", 4, len(kills), kills.count(signal.SIGKILL), equal)
 
         table("Saves that are killed", "Kills", "While writing", "Files that open whole")
         paths = [Path(folder, f"{seed}.tkg") for seed in range(2)]

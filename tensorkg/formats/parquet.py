@@ -6,7 +6,6 @@ from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
 
 from tensorkg.formats import records
 from tensorkg.formats.columns import Columns, Labels, plain
@@ -22,7 +21,7 @@ _SAMPLE, _GROUP = 1000, 2**20
 
 
 def read(source: Source) -> Statements:
-    from pyarrow import dataset
+    from pyarrow import dataset, parquet
 
     try:
         if source.path and (source.size is not None or source.path.is_dir()):
@@ -59,6 +58,8 @@ def _frame(table: pa.Table) -> pd.DataFrame:
 
 
 def write(file: BinaryIO, columns: Columns) -> None:
+    from pyarrow import parquet
+
     exact = [x.labels for x in columns.columns if isinstance(x, Labels) and x.exact]
     as_json = not all(map(_is_plain, exact))
 

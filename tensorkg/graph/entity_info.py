@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -104,7 +104,16 @@ def described(
         for column, positions in (places.items() if info else ())
         for field, texts in info.taken(positions).fields.items()  # type: ignore[union-attr]
     }
-    return Table(columns | more, copy=False)
+    columns = columns | more
+    table = Table(dict(enumerate(columns.values())), copy=False)
+    table.columns = _header(*columns).view()
+    return table
+
+
+@lru_cache
+def _header(*names: str) -> pd.Index:
+    """pandas takes longer over these names than over all the rest of a small table."""
+    return pd.Index(names)
 
 
 def display_names(entities: pd.Index, info: EntityInfo | None, places: Iterable[int]) -> list[str]:
