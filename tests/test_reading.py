@@ -123,6 +123,7 @@ BODY = "a,r,b\nb,r,c\nc,r,a\nc,r,d\n"
         ('a,r,"Weird Al\nb,r,c\nc,r,12"\n' + BODY, "line 1 .* swallow"),
         ("a,relation,b\n" + BODY, "line 1 .* looks like a header"),
         ("s,p,o\na,r,b\n", "line 1 .* looks like a header"),
+        ("head,relation,tail\n1,r,2,0.5\n2,r,3,1\n", "line 2 .* more fields than the header"),
         ("0,1,2\n5,1,2\n2,1,5\n", "line 1 .* looks like a header"),
         ("Wer,Was,Wen\n" + BODY * 2 + "x,y,z\n", "line 1 .* looks like a header"),
         ("0,5,0,7\n1,7,1,8\n2,9,0,5\n3,8,0,9\n", "counts the rows"),

@@ -93,8 +93,11 @@ def _make_room_for_row_names(table: Table) -> None:
     """R numbers its rows, and leaves that column out of the header."""
     filled, columns = table.filled(SAMPLE), table.grid.columns
     if len(filled) > 1 and (filled[1:] == filled[0] + 1).all() and columns[0][0]:
-        first = table.sample(0).to_pylist()[1:]
-        if all(map(str.isdecimal, first)) and len({*first}) == len(first):
+        counts = table.sample(0).to_pylist()[1:] == [*map(str, range(1, len(filled)))]
+        # Numbers at the end could as well be values that the header does not name.
+        unnamed = filled[0] == 3 and np.isfinite(parse_numbers(table.sample(3)).values).any()
+        if counts and not unnamed:
+            table.source.report.leave_out("columns", ["row numbers"])
             for column, code in zip(columns, [0, *(column[0] for column in columns)]):
                 column[0] = code
 
