@@ -336,3 +336,10 @@ def test_no_facts_holds_for_the_checkpoint_too(run):
     for _ in range(2):
         run("fit facts.csv -o m.tkg --rank 4 --no-facts --checkpoint kept.tkg --resume")
         assert tk.load("kept.tkg").facts_ is None
+
+
+def test_a_mirrored_triple_is_no_longer_unknown(run):
+    Path("x.tns").write_text("1 2 1 1\n2 1 1 nan\n3 1 1 2\n")
+    run("fit x.tns -o m.tkg --model cp --solver als --rank 2 --symmetric 0")
+    expected = tk.CP(2, random_state=0).fit(tk.read("x.tns", symmetric=[0]))
+    assert all(map(np.array_equal, tk.load("m.tkg").factors_, expected.factors_))

@@ -157,12 +157,7 @@ class KnowledgeGraph:
             stated.entities if entities is None else vocabulary(entities, "entities"),
             stated.relations if relations is None else vocabulary(relations, "relations"),
         )
-        graph = cls(*stated[:4]).tidied(symmetric, duplicates)
-        if not stated.unknown.size:
-            return graph
-        # A cell is no longer unknown if another file states it, or its mirror does.
-        unknown = stated.unknown.compress(~among(stated.unknown, graph.coords), axis=1)
-        return replace(graph, unknown=without_repeats(unknown))
+        return cls(*stated[:4], unknown=stated.unknown).tidied(symmetric, duplicates)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -314,14 +309,18 @@ class KnowledgeGraph:
         one_of("duplicates", duplicates, ("error", "mean", "sum", "max"))
         symmetric = tuple(several(symmetric))
         graph = self._merge(self.coords, self.values, duplicates)
-        if not symmetric:
+        if symmetric:
+            mirror = graph.subset(graph.has_relation(symmetric))
+            coords = np.hstack([graph.coords, reverse(mirror.coords)])
+            # Both directions given with one value are one statement, which "sum" must not double.
+            graph = replace(graph, symmetric=symmetric)._merge(
+                coords, np.append(graph.values, mirror.values), duplicates, repeats_add=False
+            )
+        if not self.unknown.size:
             return graph
-        mirror = graph.subset(graph.has_relation(symmetric))
-        coords = np.hstack([graph.coords, reverse(mirror.coords)])
-        # Both directions given with one value are one statement, which "sum" must not double.
-        return replace(graph, symmetric=symmetric)._merge(
-            coords, np.append(graph.values, mirror.values), duplicates, repeats_add=False
-        )
+        # A cell is no longer unknown if another file states it, or its mirror does.
+        unknown = self.unknown.compress(~among(self.unknown, graph.coords), axis=1)
+        return replace(graph, unknown=without_repeats(unknown))
 
     def _merge(
         self, coords: np.ndarray, values: np.ndarray, duplicates: str, repeats_add: bool = True
