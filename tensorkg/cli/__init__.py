@@ -10,7 +10,8 @@ from tensorkg.cli.commands import app
 # The library's messages name keywords. Here the user needs the option.
 _KEYWORD = re.compile(
     r"\b(columns|sep|header|skip_rows|quotes|encoding|duplicates|known|dtype|attributes|grid"
-    r"|metric|nonnegative|ignr|rules|triples|format|sheet|variable|literals|on_bad_rows|resume|first_index)=(\w*)"
+    r"|metric|nonnegative|ignr|rules|triples|format"
+    r"|sheet|variable|literals|on_bad_rows|resume|first_index)=(\w*)"
 )
 
 

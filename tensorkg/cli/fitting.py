@@ -125,7 +125,7 @@ def fit(
     """Fit a model to a graph, and save it. Ctrl-C and SIGTERM leave a checkpoint."""
     check_model_output(output)
     kept = checkpoint or output.with_name(f"{output.name}.checkpoint")
-    if check_writable(kept) == check_writable(output):
+    if (place := check_writable(kept)) == check_writable(output):
         raise ValueError("--checkpoint and --output must be different files.")
     plan = tk.Checkpoint(kept, checkpoint_every, final=bool(checkpoint), facts=facts)
     weigh = sample_weight and read.of_triples(sample_weight)
@@ -143,7 +143,7 @@ def fit(
             graph, held, sample_weight=weights, attributes=table, checkpoint=plan, resume=resume
         )
     except (KeyboardInterrupt, SystemExit):
-        if check_writable(kept).exists():
+        if place.exists():
             note(f"Stopped. To go on from {kept}, run the same command with --resume.")
         raise
     seconds, error = perf_counter() - began, estimator.relative_error_

@@ -91,7 +91,7 @@ def convert(
 
     place = "-" if str(output) == "-" else output
     to = written_format(place, to)
-    check_replaceable([output] * (place != "-"), files, force)
+    check_replaceable([place], files, force)
     graph = read.as_stored(files)
     read.note_omissions(graph)
     tk.write(graph, place, to)

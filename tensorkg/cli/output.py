@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -10,7 +11,7 @@ from typer import Context, Option
 
 import tensorkg as tk
 from tensorkg.cli.options import with_options
-from tensorkg.files import check_writable, is_stream
+from tensorkg.files import FilePath, check_writable, is_stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +82,7 @@ def check_model_output(path: Path) -> None:
         raise ValueError(f"{path} exists and is not a model file. Choose another --output.")
 
 
-def check_replaceable(paths: list[Path], inputs: list[Path], force: bool) -> None:
+def check_replaceable(paths: Sequence[FilePath], inputs: list[Path], force: bool) -> None:
     for path in paths:
         if is_stream(path) or not (target := check_writable(path)).exists():
             continue

@@ -50,8 +50,7 @@ class Columns(NamedTuple):
 
     def labels(self) -> list[Any]:
         """Those of all the columns."""
-        distinct = {id(x.labels): x.labels for x in self.columns if isinstance(x, Labels)}
-        return [label for labels in distinct.values() for label in labels.tolist()]
+        return [label for x in self._distinct().values() for label in x.labels.tolist()]
 
     def as_text(self) -> "Columns":
         """For a format that knows no other kind of label."""
@@ -75,9 +74,11 @@ class Columns(NamedTuple):
 
     def _each(self, job: Callable[[Labels], Any]) -> list[Any]:
         """Once for columns that share their labels, and None for a column of numbers."""
-        distinct = {id(x.labels): x for x in self.columns if isinstance(x, Labels)}
-        done = {key: job(column) for key, column in distinct.items()}
+        done = {key: job(column) for key, column in self._distinct().items()}
         return [done[id(x.labels)] if isinstance(x, Labels) else None for x in self.columns]
+
+    def _distinct(self) -> dict[int, Labels]:
+        return {id(x.labels): x for x in self.columns if isinstance(x, Labels)}
 
 
 def write_lines(file: BinaryIO, pieces: Sequence[pa.Array | str], missing: str = "") -> None:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from tensorkg.formats.table import Table
-from tensorkg.graph.coords import MAX_LABELS
 
 
 def index_columns(table: Table, positions: range, sizes: tuple[int, ...]) -> np.ndarray:
@@ -12,9 +11,9 @@ def index_columns(table: Table, positions: range, sizes: tuple[int, ...]) -> np.
     fine = (numbers == np.floor(numbers)) & (numbers >= 0) & (numbers < np.array(sizes)[:, None])
 
     def problem(index: int) -> str:
-        column = int(fine[:, index].argmin())
-        most = min(sizes[column], MAX_LABELS + 1) - 1
+        most = sizes[int(fine[:, index].argmin())] - 1
         return f"has an index that is not a whole number from 0 to {most:,}."
 
-    table.reject(~fine.all(axis=0), problem)
-    return numbers.compress(fine.all(axis=0), axis=1).astype(np.int32)
+    kept = fine.all(axis=0)
+    table.reject(~kept, problem)
+    return numbers.compress(kept, axis=1).astype(np.int32)

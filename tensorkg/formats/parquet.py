@@ -11,7 +11,7 @@ from tensorkg.formats import records
 from tensorkg.formats.columns import Columns, Labels, plain
 from tensorkg.formats.grid import BYTES_PER_ROW
 from tensorkg.formats.source import Source
-from tensorkg.graph.label_json import label_from_json, label_to_json
+from tensorkg.graph.label_json import label_from_json, labels_to_json
 from tensorkg.graph.statements import Statements
 from tensorkg.graph.texts import text_array
 
@@ -65,7 +65,7 @@ def write(file: BinaryIO, columns: Columns) -> None:
 
     def stored(column: Labels) -> pa.Array:
         if as_json and column.exact:
-            return text_array([json.dumps(label_to_json(x)) for x in column.labels.tolist()])
+            return text_array([*map(json.dumps, labels_to_json(column.labels))])
         labels = column.labels
         return (
             pa.array(labels.to_numpy())

@@ -15,7 +15,7 @@ from tensorkg.formats.lookalikes import lookalikes
 from tensorkg.formats.names import RDF, TEXT
 from tensorkg.formats.source import Options, Origin, Source, opened
 from tensorkg.graph.coords import without_repeats
-from tensorkg.graph.knowledge_graph import KnowledgeGraph, Labels
+from tensorkg.graph.knowledge_graph import DUPLICATES, KnowledgeGraph, Labels
 from tensorkg.graph.report import Report
 from tensorkg.graph.statements import Statements
 
@@ -76,7 +76,7 @@ def read(
         format, columns, sep, header, skip_rows, quotes, encoding, sheet, variable, first_index,
         literals, on_bad_rows,
     )  # fmt: skip
-    one_of("duplicates", duplicates, ("error", "mean", "sum", "max"))
+    one_of("duplicates", duplicates, DUPLICATES)  # before any file is read
     is_one = (
         isinstance(paths, str | os.PathLike) or hasattr(paths, "read") or hasattr(paths, "columns")
     )

@@ -16,10 +16,10 @@ from tensorkg.formats.indices import index_columns
 from tensorkg.formats.lines import lines_of
 from tensorkg.formats.source import Source
 from tensorkg.formats.splitting import split
-from tensorkg.formats.table import Table
+from tensorkg.formats.table import SAMPLE, Table
 from tensorkg.graph.coords import MAX_LABELS, RELATION, no_coords
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
-from tensorkg.graph.label_json import label_from_json, label_to_json
+from tensorkg.graph.label_json import label_from_json, labels_to_json
 from tensorkg.graph.labels import vocabulary
 from tensorkg.graph.statements import Statements
 
@@ -51,7 +51,7 @@ def read(source: Source) -> Statements:
 
 def _cells(table: Table) -> tuple[np.ndarray, np.ndarray]:
     filled = table.filled()
-    if (usual := int(np.median(filled[:200]) + 0.5)) != 4:
+    if (usual := int(np.median(filled[SAMPLE]) + 0.5)) != 4:
         raise ValueError(
             f"its lines have {usual} fields, as a {usual - 1}-way tensor's do. A graph is "
             "three-way: a line holds the head, tail and relation, and then the value."
@@ -87,7 +87,7 @@ def write(file: BinaryIO, graph: KnowledgeGraph) -> None:
         if labels.dtype.kind == "i" and labels.equals(pd.RangeIndex(len(labels))):
             lines = [f"{many} {len(labels)}"]
         else:
-            lines = [f"{one} {json.dumps(label_to_json(label))}" for label in labels.tolist()]
+            lines = [f"{one} {json.dumps(label)}" for label in labels_to_json(labels)]
         file.writelines(f"# tensorkg {line}\n".encode() for line in lines)
     heads, tails, links = map(pa.array, np.hstack([graph.coords, graph.unknown]) + 1)
     values = pa.array(np.append(graph.values, np.full(graph.unknown.shape[1], np.nan)))

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Labels = Iterable[Hashable]
+DUPLICATES = ("error", "mean", "sum", "max")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -306,7 +307,7 @@ class KnowledgeGraph:
 
     def tidied(self, symmetric: Labels, duplicates: str) -> Self:
         """Mirror the symmetric relations, and keep each triple once, where it first stood."""
-        one_of("duplicates", duplicates, ("error", "mean", "sum", "max"))
+        one_of("duplicates", duplicates, DUPLICATES)
         symmetric = tuple(several(symmetric))
         graph = self._merge(self.coords, self.values, duplicates)
         if symmetric:

@@ -34,6 +34,11 @@ def label_to_json(label: Hashable) -> Any:
     )
 
 
+def labels_to_json(labels: pd.Index) -> list[Any]:
+    plain = labels.inferred_type == "string" or labels.dtype.kind == "i"
+    return labels.tolist() if plain else [*map(label_to_json, labels.tolist())]
+
+
 def label_from_json(stored: Any) -> Hashable:
     if stored is None or isinstance(stored, str | int | float):
         return stored

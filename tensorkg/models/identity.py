@@ -11,7 +11,7 @@ import pandas as pd
 
 from tensorkg import __version__
 from tensorkg.files import FilePath
-from tensorkg.graph.label_json import label_to_json
+from tensorkg.graph.label_json import labels_to_json
 from tensorkg.graph.rules import as_rules
 from tensorkg.models.questions import HeldOut
 from tensorkg.models.training import Problem
@@ -82,7 +82,7 @@ def _digest(parts: Any) -> str:
         if isinstance(part, pd.DataFrame):
             part = pd.util.hash_pandas_object(part).to_numpy()
         if isinstance(part, pd.Index):
-            digest.update(json.dumps([*map(label_to_json, part.tolist())]).encode())
+            digest.update(json.dumps(labels_to_json(part)).encode())
         else:
             array = np.ascontiguousarray(part)
             digest.update(f"{array.shape}{array.dtype}".encode())

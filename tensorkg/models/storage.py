@@ -14,7 +14,7 @@ from tensorkg.files import FilePath
 from tensorkg.graph.coords import require_positions
 from tensorkg.graph.entity_info import FIELDS, EntityInfo
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
-from tensorkg.graph.label_json import label_from_json, label_to_json
+from tensorkg.graph.label_json import label_from_json, label_to_json, labels_to_json
 from tensorkg.graph.labels import vocabulary
 from tensorkg.graph.rules import KINDS
 from tensorkg.models.training import history_frame
@@ -31,8 +31,7 @@ _ASSUMED = ("true_share", "positives", "negatives")
 def require_savable(graph: KnowledgeGraph) -> None:
     """Raise before a long fit what saving its labels would."""
     for labels in (graph.entities, graph.relations):
-        if labels.inferred_type not in ("string", "integer"):
-            _labels_to_json(labels)
+        labels_to_json(labels)
 
 
 def contents(model: "Model", facts: bool) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -66,11 +65,11 @@ def contents(model: "Model", facts: bool) -> tuple[dict[str, Any], dict[str, np.
         "history": model.history_.replace({np.nan: None}).to_dict("list"),
         "fact_count": model.fact_count_,
         "has_facts": "facts" in arrays,
-        "entities": _labels_to_json(model.entities_),
-        "relations": _labels_to_json(model.relations_),
+        "entities": labels_to_json(model.entities_),
+        "relations": labels_to_json(model.relations_),
     }
     if attributes is not None:
-        header["attributes"] = _labels_to_json(attributes.index)
+        header["attributes"] = labels_to_json(attributes.index)
     if model.entity_info_:
         header["entity_info"] = model.entity_info_.fields
     if model.calibration_:
@@ -170,11 +169,6 @@ def _require_factor(factor: np.ndarray, name: str, shape: tuple[int, ...], dtype
         raise ValueError(f"{name} has shape {factor.shape}, not {shape}")
     if factor.dtype != dtype or dtype not in ("f4", "f8") or not factor.flags.c_contiguous:
         raise ValueError(f"{name} does not hold rows of floats of the model's precision")
-
-
-def _labels_to_json(labels: pd.Index) -> list[Any]:
-    plain = labels.inferred_type == "string" or labels.dtype.kind == "i"
-    return labels.tolist() if plain else [*map(label_to_json, labels.tolist())]
 
 
 def _labels(stored: list[Any], name: str) -> pd.Index:
