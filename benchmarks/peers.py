@@ -1,6 +1,6 @@
 """Time one peer on one graph, and print the seconds on the last line.
 
-    python peers.py {rescal,genten,pykeen-epoch,pykeen-evaluate,pykeen-accuracy} GRAPH.npz RANK
+    python peers.py JOB GRAPH.npz RANK
 
 This runs in the peers' own environment, a process for each figure. The imports sit inside
 the functions because pygenten must be loaded before NumPy. PEER_DEVICE names PyKEEN's
@@ -9,6 +9,7 @@ device, and PEER_SECONDS how long it may train.
 
 import os
 import sys
+from functools import partial
 from itertools import pairwise
 from time import perf_counter
 
@@ -73,10 +74,28 @@ def pykeen_triples(path):
     return CoreTriplesFactory.create(splits["train"], num_entities=n, num_relations=m), splits
 
 
-def pykeen_epoch(path, rank):
-    """The fastest of three epochs of SimplE: batch 1415, one negative, Adagrad."""
+def pykeen_model(name, factory, rank):
+    """With the settings of neural.py's models, and with no constraint or penalty that they lack."""
+    from pykeen import models
+
+    options = {
+        "TransE": {"scoring_fct_norm": 2, "entity_constrainer": None},
+        "TransH": {"power_norm": True},
+        "ConvE": {"apply_batch_normalization": False},
+        "ConvKB": {"num_filters": 50},
+    }
+    more = {"loss": "marginranking", **options[name]} if name in options else {}
+    model = getattr(models, name)(
+        triples_factory=factory, embedding_dim=rank, random_seed=0, **more
+    )
+    if name == "TransH":
+        del model.weight_regularizers[:]
+    return model.to(DEVICE)
+
+
+def pykeen_epoch(path, rank, name="SimplE", batch_size=1415, epochs=4):
+    """The fastest epoch but the first, with one negative and Adagrad."""
     import torch
-    from pykeen.models import SimplE
     from pykeen.training import SLCWATrainingLoop
     from pykeen.training.callbacks import TrainingCallback
 
@@ -87,27 +106,26 @@ def pykeen_epoch(path, rank):
             ends.append(perf_counter())
 
     factory, _ = pykeen_triples(path)
-    model = SimplE(triples_factory=factory, embedding_dim=rank, random_seed=0)
+    model = pykeen_model(name, factory, rank)
     SLCWATrainingLoop(
         model=model,
         triples_factory=factory,
         optimizer=torch.optim.Adagrad(model.get_grad_params(), lr=0.1),
         negative_sampler_kwargs={"num_negs_per_pos": 1},
-    ).train(factory, num_epochs=4, batch_size=1415, use_tqdm=False, callbacks=Clock())
+    ).train(factory, num_epochs=epochs, batch_size=batch_size, use_tqdm=False, callbacks=Clock())
     return min(end - start for start, end in pairwise(ends))
 
 
-def pykeen_evaluate(path, rank):
-    """Filtered ranking of the test split with ComplEx, scaled up from a sample.
+def pykeen_evaluate(path, rank, name="ComplEx", sample=EVALUATION_SAMPLE, batch_sizes=BATCH_SIZES):
+    """Filtered ranking of the test split, scaled up from a sample.
 
-    Each candidate is a dot product of length 2·rank, as it is for SimplE of that rank.
-    The better of two batch sizes is the one counted.
+    With ComplEx each candidate is a dot product of length 2·rank, as it is for SimplE of that
+    rank. The best of the batch sizes is the one counted.
     """
     from pykeen.evaluation import RankBasedEvaluator
-    from pykeen.models import ComplEx
 
     factory, splits = pykeen_triples(path)
-    model = ComplEx(triples_factory=factory, embedding_dim=rank, random_seed=0).to(DEVICE)
+    model = pykeen_model(name, factory, rank)
 
     def evaluate(count, batch_size):
         return seconds(
@@ -118,10 +136,10 @@ def pykeen_evaluate(path, rank):
         )  # fmt: skip
 
     totals = []
-    for batch_size in BATCH_SIZES:
+    for batch_size in batch_sizes:
         setup = min(evaluate(1, batch_size) for _ in range(2))
-        each = (evaluate(EVALUATION_SAMPLE, batch_size) - setup) / EVALUATION_SAMPLE
-        totals.append(setup + each * len(splits["test"]))
+        each = (evaluate(sample, batch_size) - setup) / (sample - 1)
+        totals.append(setup + each * (len(splits["test"]) - 1))
     return min(totals)
 
 
@@ -180,6 +198,18 @@ JOBS = {
     "genten": genten_sweep,
     "pykeen-epoch": pykeen_epoch,
     "pykeen-evaluate": pykeen_evaluate,
+    **{
+        f"pykeen-epoch-{name}": partial(pykeen_epoch, name=name, batch_size=1024, epochs=epochs)
+        for name, epochs in {"TransE": 4, "TransH": 4, "ConvE": 2, "ConvKB": 2}.items()
+    },
+    **{
+        f"pykeen-evaluate-{name}": partial(pykeen_evaluate, name=name, sample=n, batch_sizes=sizes)
+        for name, n, sizes in [
+            ("TransE", 500, (1, 4, 32)),
+            ("TransH", 200, (1, 4, 32)),
+            ("ConvKB", 10, (1,)),
+        ]
+    },
 }
 
 if __name__ == "__main__":

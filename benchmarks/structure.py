@@ -53,7 +53,7 @@ def auc():
 
 def planted_tensor(model, rng, n, m, rank, nonnegative):
     draw = rng.random if nonnegative else rng.standard_normal
-    first, *others = map(draw, model.factor_shapes(n, m, rank).values())
+    first, *others = map(draw, model().factor_shapes(n, m, rank).values())
     if model is tk.CP:
         return cp_to_tensor((None, [first, *others]))
     cores = others[0] if model is tk.RESCAL else np.einsum("ab,ka,kb->kab", *others, others[1])

@@ -13,6 +13,7 @@ __version__ = "0.1.0.dev0"
 
 if TYPE_CHECKING:
     from tensorkg import datasets as datasets
+    from tensorkg import neural as neural
     from tensorkg import plot as plot
     from tensorkg.formats.reading import read as read
     from tensorkg.formats.side_tables import read_attributes as read_attributes
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from tensorkg.solvers.settings import WeightedALS as WeightedALS
     from tensorkg.tasks.checking import calibrate as calibrate
     from tensorkg.tasks.checking import check as check
+    from tensorkg.tasks.comparison import compare as compare
     from tensorkg.tasks.concepts import concepts as concepts
     from tensorkg.tasks.cross_validation import cross_validate_cells as cross_validate_cells
     from tensorkg.tasks.discovery import discover as discover
@@ -74,6 +76,7 @@ _HOMES = {
     "WeightedALS": "solvers.settings",
     "calibrate": "tasks.checking",
     "check": "tasks.checking",
+    "compare": "tasks.comparison",
     "concepts": "tasks.concepts",
     "cross_validate_cells": "tasks.cross_validation",
     "discover": "tasks.discovery",
@@ -92,7 +95,7 @@ _HOMES = {
     "suggest_rules": "tasks.rule_mining",
     "write": "formats.writing",
 }
-_MODULES = ["datasets", "plot"]
+_MODULES = ["datasets", "neural", "plot"]
 __all__ = [*_HOMES, *_MODULES]
 
 

@@ -1,5 +1,7 @@
 """Open a saved model of any class."""
 
+from importlib import import_module
+
 from tensorkg.checks import flag
 from tensorkg.files import FilePath
 from tensorkg.models import storage
@@ -11,7 +13,16 @@ from tensorkg.models.distmult import DistMult
 from tensorkg.models.rescal import RESCAL
 from tensorkg.models.simple import SimplE
 
-MODELS: tuple[type[Model], ...] = (SimplE, ComplEx, DistMult, CP, RESCAL, ASALSAN)
+_BILINEAR = {cls.__name__: cls for cls in (SimplE, ComplEx, DistMult, CP, RESCAL, ASALSAN)}
+_NEURAL = "TransE", "TransH", "TransR", "STransE", "ConvE", "ConvKB", "ERMLP", "NTN", "WeExt"
+MODELS = (*_BILINEAR, *_NEURAL)
+
+
+def model_class(name: str) -> type[Model]:
+    """Only a neural model's name loads torch."""
+    if name not in MODELS:
+        raise ValueError(f"its model, {name!r}, is unknown")
+    return _BILINEAR.get(name) or getattr(import_module("tensorkg.neural"), name)
 
 
 def load(path: FilePath, *, mmap: bool | None = None, verify: bool = True) -> Model:
@@ -23,4 +34,4 @@ def load(path: FilePath, *, mmap: bool | None = None, verify: bool = True) -> Mo
         verify: Whether to read mapped factors through once, to compare their checksums.
     """
     mmap = None if mmap is None else flag("mmap", mmap)
-    return storage.load(path, MODELS, mmap, flag("verify", verify))
+    return storage.load(path, model_class, mmap, flag("verify", verify))

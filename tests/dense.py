@@ -130,7 +130,7 @@ def planted(model, seed, n, m, rank, nonnegative=False):
     rng = np.random.default_rng(seed)
     draw = rng.random if nonnegative else rng.standard_normal
     build = {tk.CP: cp, tk.RESCAL: rescal, tk.ASALSAN: asalsan}[model]
-    return build(*map(draw, model.factor_shapes(n, m, rank).values()))
+    return build(*map(draw, model().factor_shapes(n, m, rank).values()))
 
 
 def rank(candidates, answer, true=()):

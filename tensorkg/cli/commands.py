@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import tensorkg as tk
-from tensorkg.cli import asking, deriving, fitting, graphs
+from tensorkg.cli import asking, comparing, deriving, fitting, graphs
 from tensorkg.cli.inputs import (
     Device,
     Files,
@@ -104,6 +104,7 @@ for _command in (
     asking.similar, asking.explain, asking.concepts, deriving.fold_in, deriving.export,
 ):  # fmt: skip
     app.command()(_command)
+app.command()(comparing.compare)
 app.command()(fitting.select_rank)
 app.command()(fitting.cross_validate)
 

@@ -1,6 +1,6 @@
-"""The commands that fit models, and the options that they share."""
+"""The commands that fit models."""
 
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,8 +9,8 @@ from typer import Option
 
 import tensorkg as tk
 from tensorkg.cli import inputs
-from tensorkg.cli.inputs import Device, Files, Jobs, Reader, Seed, Symmetric, reads_graphs
-from tensorkg.cli.options import with_options
+from tensorkg.cli.estimators import builds_model, values
+from tensorkg.cli.inputs import Files, Reader, Symmetric, reads_graphs
 from tensorkg.cli.output import Show, check_model_output, note, shows_table, size_of
 from tensorkg.files import check_writable
 from tensorkg.interrupts import HeldSignals
@@ -23,78 +23,6 @@ Rules = Annotated[list[Path] | None, Option(help="A file of rules to obey. May r
 Attributes = Annotated[Path | None, Option(help="rescal: a table with a row per entity.")]
 
 
-def _estimator(
-    model: Annotated[
-        str, Option(help="simple, complex, distmult, cp, rescal or asalsan.")
-    ] = "simple",
-    seed: Seed = 0,
-    solver: Annotated[
-        str | None, Option(help="weighted-als, als or sgd. By default, the model's.")
-    ] = None,
-    reg: Annotated[
-        list[float] | None, Option(help="The penalty's weight. als: may repeat, once per factor.")
-    ] = None,
-    max_iter: Annotated[int | None, Option(help="The most sweeps to run.")] = None,
-    tol: Annotated[float | None, Option(help="The relative change to stop at.")] = None,
-    init: Annotated[str | None, Option(help="auto, random, spectral, or a model file.")] = None,
-    nonnegative: Annotated[bool | None, Option(help="als: keep factors at or above 0.")] = None,
-    accelerate: Annotated[bool | None, Option(help="als: extrapolate. On by default.")] = None,
-    unobserved: Annotated[float | None, Option(help="weighted-als: the pull on rivals.")] = None,
-    background: Annotated[float | None, Option(help="weighted-als: the pull on all cells.")] = None,
-    penalty: Annotated[str | None, Option(help="weighted-als, sgd: n3 or l2.")] = None,
-    loss: Annotated[str | None, Option(help="sgd: softmax, logistic or margin.")] = None,
-    negatives: Annotated[int | None, Option(help="sgd: rivals per batch, or per fact.")] = None,
-    learning_rate: Annotated[float | None, Option(help="sgd: Adagrad's rate.")] = None,
-    batch_size: Annotated[int | None, Option(help="sgd: facts per step.")] = None,
-    decay: Annotated[bool | None, Option(help="sgd: lower the rate evenly to 0.")] = None,
-    balance: Annotated[float | None, Option(help="sgd: favour queries with few answers.")] = None,
-    relation_weight: Annotated[float | None, Option(help="sgd: also predict relations.")] = None,
-    ignr: Annotated[bool, Option(help="simple: score one direction only.")] = False,
-    dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
-    n_jobs: Jobs = None,
-    device: Device = None,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
-) -> "Model":
-    from tensorkg.loading import MODELS
-
-    model_class = _named("--model", model, MODELS)
-    solvers = model_class.solvers
-    solver_class = _named("--solver", solver, solvers) if solver else solvers[0]
-    given: dict[str, Any] = {
-        "reg": reg[0] if reg and len(reg) == 1 else reg or None,
-        "max_iter": max_iter,
-        "tol": tol,
-        "init": init and _start(init),
-        "nonnegative": nonnegative,
-        "accelerate": accelerate,
-        "unobserved": unobserved,
-        "background": background,
-        "penalty": penalty,
-        "loss": loss,
-        "negatives": negatives,
-        "learning_rate": learning_rate,
-        "batch_size": batch_size,
-        "decay": decay,
-        "balance": balance,
-        "relation_weight": relation_weight,
-    }
-    settings = {name: value for name, value in given.items() if value is not None}
-    for name in sorted(settings.keys() - solver_class().get_params().keys()):
-        owners = (cls for cls in (tk.ALS, tk.WeightedALS, tk.SGD) if name in cls().get_params())
-        raise ValueError(
-            f"{solver_class.__name__} has no --{name.replace('_', '-')}. "
-            f"It belongs to --solver {' or '.join(cls.__name__ for cls in owners)}."
-        )
-    if ignr and "ignr" not in model_class.options:
-        raise ValueError("--ignr belongs to --model simple.")
-    options = {"dtype": dtype, "n_jobs": n_jobs, "verbose": False if quiet else None}
-    options |= {"device": device} | ({"ignr": True} if ignr else {})
-    return model_class(solver=solver_class(**settings), random_state=seed, **options)
-
-
-builds_model = with_options(_estimator)
-
-
 @reads_graphs
 @builds_model
 def fit(
@@ -102,7 +30,7 @@ def fit(
     read: Reader,
     files: Files,
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
-    rank: Annotated[int | None, Option(help="The number of components: 200, or --init's.")] = None,
+    rank: Annotated[int | None, Option(help="By default the model's, or --init's.")] = None,
     valid: Annotated[
         Path | None, Option(help="A file of held-out triples, to stop at the best sweep.")
     ] = None,
@@ -158,7 +86,7 @@ def fit(
     if estimator.verbose is not False:
         summary = f"{len(estimator.history_)} sweeps, {seconds:.1f} s"
         summary += "" if error is None else f", relative error {error:.4f}"
-        note(f"Fitted {type(estimator).__name__} to {size_of(graph)}: {summary}.")
+        note(f"Fitted {estimator.title} to {size_of(graph)}: {summary}.")
         note(f"Saved {output}")
 
 
@@ -183,7 +111,7 @@ def select_rank(
     table = read.attributes(attributes)
     estimator.set_params(rules=read.rules(rules))
     found = tk.select_rank(
-        estimator, graph, _values(ranks), restarts, metric=metric, attributes=table
+        estimator, graph, values(ranks), restarts, metric=metric, attributes=table
     )
     show(found)
 
@@ -196,7 +124,7 @@ def cross_validate(
     estimator: "Model",
     read: Reader,
     files: Files,
-    rank: Annotated[int, Option(help="The number of components.")] = 200,
+    rank: Annotated[int | None, Option(help="By default the model's.")] = None,
     folds: Annotated[int, Option(help="How many parts to deal the cells into.")] = 10,
     held_out: Annotated[str, Option(help="What a fit sees of a fold: zero or unknown.")] = "zero",
     normalize: Annotated[
@@ -212,10 +140,10 @@ def cross_validate(
 ) -> None:
     """Hold out each part of all the cells in turn, and print the AUC-PR."""
     choices: dict[str, list[Any]] = {}
-    for name, _, values in (setting.partition("=") for setting in grid or ()):
+    for name, _, listed in (setting.partition("=") for setting in grid or ()):
         key = name if name == "rank" else f"solver__{name.replace('-', '_')}"
-        choices[key] = choices.get(key, []) + _values(values)
-    estimator.set_params(rank=rank, rules=read.rules(rules))
+        choices[key] = choices.get(key, []) + values(listed)
+    estimator.set_params(rank=estimator.rank if rank is None else rank, rules=read.rules(rules))
     table = tk.cross_validate_cells(
         estimator, _read_graph(read, files, symmetric, unknown), folds,
         held_out=held_out, normalize=normalize, grid=choices,
@@ -263,33 +191,3 @@ def _read_graph(
 ) -> "tk.KnowledgeGraph":
     graph = read(files, symmetric)
     return graph.with_unknown(read.of_triples()([unknown])) if unknown else graph
-
-
-def _start(init: str) -> Any:
-    from tensorkg.solvers.settings import STARTS
-
-    if init in STARTS:
-        return init
-    if not Path(init).exists():
-        raise ValueError(f"--init must be {', '.join(STARTS)} or a model file, not {init!r}.")
-    return inputs.load_with_text_labels(Path(init))
-
-
-def _values(text: str) -> list[Any]:
-    """Each item between commas: a number, true or false, or else a word."""
-
-    def value(item: str) -> Any:
-        for parse in (int, float):
-            with suppress(ValueError):
-                return parse(item)
-        return {"true": True, "false": False}.get(item.strip().lower(), item.strip())
-
-    return [*map(value, text.split(","))]
-
-
-def _named(option: str, name: str, classes: tuple[Any, ...]) -> Any:
-    choices = {cls.__name__.lower(): cls for cls in classes}
-    if (plain := name.lower().replace("-", "").replace("_", "")) not in choices:
-        names = " or ".join(cls.__name__ for cls in classes)
-        raise ValueError(f"{option} must be {names} here, not {name!r}.")
-    return choices[plain]

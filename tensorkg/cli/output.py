@@ -39,7 +39,7 @@ def _shower(
     force: Force = False,
 ) -> "Show":
     if output is None or str(output) == "-":
-        return Show(as_json, None)
+        return Show(as_json, None, force)
     from tensorkg.formats.writing import written_format
 
     if as_json:
@@ -51,7 +51,7 @@ def _shower(
         if k != "output"
     )
     check_replaceable([output], [Path(str(x)) for values in given for x in values], force)
-    return Show(False, output)
+    return Show(False, output, force)
 
 
 shows_table = with_options(_shower)
@@ -60,6 +60,7 @@ shows_table = with_options(_shower)
 class Show(NamedTuple):
     as_json: bool
     path: Path | None
+    force: bool
 
     def __call__(self, frame: "pd.DataFrame") -> None:
         """Aligned on a terminal, and tab-separated in a pipe."""
@@ -82,14 +83,16 @@ def check_model_output(path: Path) -> None:
         raise ValueError(f"{path} exists and is not a model file. Choose another --output.")
 
 
-def check_replaceable(paths: Sequence[FilePath], inputs: list[Path], force: bool) -> None:
+def check_replaceable(
+    paths: Sequence[FilePath], inputs: list[Path], force: bool, option: str = "--output"
+) -> None:
     for path in paths:
         if is_stream(path) or not (target := check_writable(path)).exists():
             continue
         if any(map(target.samefile, filter(os.path.exists, inputs))):
-            raise ValueError(f"{path} is also an input. Choose another --output.")
+            raise ValueError(f"{path} is also an input. Choose another {option}.")
         if not force:
-            raise ValueError(f"{path} exists. Choose another --output, or replace it with --force.")
+            raise ValueError(f"{path} exists. Choose another {option}, or replace it with --force.")
 
 
 def note(text: object) -> None:

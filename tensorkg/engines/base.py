@@ -193,6 +193,7 @@ class Objective(NamedTuple):
         power: Of the entries in the penalty: 2 or 3.
         unknown: The coords of the cells that are never rivals.
         frozen: How many of the first entities, and of the first relations, stay as they are.
+        values: The triples' own, for a model that also predicts them.
     """
 
     loss: str
@@ -202,6 +203,7 @@ class Objective(NamedTuple):
     power: int
     unknown: np.ndarray
     frozen: tuple[int, int] = (0, 0)
+    values: np.ndarray = np.zeros(0)
 
 
 class Shared(NamedTuple):
@@ -247,6 +249,20 @@ class Learner(Protocol):
 
     def forget(self) -> None:
         """Drop the squared gradients that were gathered so far."""
+
+
+class RowSteps(Protocol):
+    """Adagrad on one table's rows, in place, for a learner that finds the gradients itself."""
+
+    squares: Array
+
+    def move(
+        self, rows: np.ndarray, gradients: Sequence[Array], uses: np.ndarray, rate: float
+    ) -> Scalar:
+        """Step each row once by all that it is owed, and give the penalty before.
+
+        The gradients, stacked, have a row for each of `rows`. `uses` weighs its penalty.
+        """
 
 
 class Weighing(NamedTuple):
@@ -354,6 +370,9 @@ class Engine(Protocol):
 
     def learner(self, tables: Sequence[Array], form: Form, objective: Objective) -> Learner:
         """For the entities and the relations, each of shape (rows, blocks, rank)."""
+
+    def row_steps(self, table: Array, reg: float, power: int, frozen: int) -> RowSteps:
+        """For a matrix, with the penalty and the frozen rows of `Objective`."""
 
     def step_numbers(self, size: StepSize, entity: int, relations: tuple[int, int]) -> int:
         """About how many numbers a step holds, given an entity's length and relations' shape."""

@@ -1,5 +1,6 @@
 """What every model does: fit a graph, score and complete triples, and save itself."""
 
+import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ import pandas as pd
 
 from tensorkg import archives
 from tensorkg.checks import Seed, require_finite_model
-from tensorkg.engines.base import Array
+from tensorkg.engines.base import Array, StepSize
 from tensorkg.files import FilePath
 from tensorkg.graph.coords import loop_counts
 from tensorkg.graph.entity_info import EntityInfo, of_type
@@ -33,7 +34,8 @@ from tensorkg.models.trials import best_solver
 from tensorkg.models.tying import followers_filled
 from tensorkg.parts import total
 from tensorkg.scoring.families import Family
-from tensorkg.solvers.settings import Solver
+from tensorkg.solvers.profile import Profile
+from tensorkg.solvers.settings import Search, Solver
 from tensorkg.solvers.sweeps import Sweep
 from tensorkg.views import summary_html
 
@@ -75,8 +77,6 @@ class Model(Fitted):
     takes_attributes: ClassVar[bool] = False
     paired: ClassVar[bool] = False
     """Whether its factors come in pairs, as real and imaginary parts."""
-    options: ClassVar[tuple[str, ...]] = ()
-    """The flags that its constructor takes, besides the arguments of every model."""
 
     def __init__(
         self,
@@ -178,7 +178,7 @@ class Model(Fitted):
         )
         self.solver_, self.relative_error_ = problem.solver, error
         self.rules_ = as_rules(self.rules)
-        self.options_ = {name: bool(getattr(self, name)) for name in self.options}
+        self.options_ = self.checked_options()
         self.facts_ = graph.facts if problem.triples is graph else None
         self.fact_count_ = total(problem.triples, lambda part: int((part.values > 0).sum()))
         self.reflexive_ = total(problem.triples, lambda x: loop_counts(x.facts, x.shape[2])) > 0
@@ -242,7 +242,8 @@ class Model(Fitted):
 
     def entity_embeddings(self) -> pd.DataFrame:
         """A row per entity, indexed by label: its rows of all the entity factors, side by side."""
-        blocks = [f for f, axes in zip(self.checked_factors(), self.axes) if axes == "nr"]
+        factors = zip(self.checked_factors(), self.as_fitted().axes)
+        blocks = [factor for factor, axes in factors if axes == "nr"]
         return pd.DataFrame(np.hstack(blocks), self.entities_.rename("entity"), copy=False)
 
     @abstractmethod
@@ -262,6 +263,17 @@ class Model(Fitted):
             return self.solver or self.solvers[0]()
         choices = " or ".join(f"tk.{solver.__name__}()" for solver in self.solvers)
         raise ValueError(f"{type(self).__name__} takes solver={choices}, not {self.solver!r}.")
+
+    def settled(self, settings: Solver, profile: Profile) -> tuple[Solver, Search]:
+        """The solver with its defaults filled in, and what trial fits are then to refine."""
+        solver = settings.resolve(profile)
+        return solver, settings.search(solver, profile)
+
+    def step_numbers(self, problem: Problem, step: StepSize) -> int:
+        """About how many numbers a gradient step holds."""
+        relation = sum(map(math.prod, self.factor_shapes(0, 1, problem.rank).values()))
+        entity, m = self.entity_factors() * problem.rank, problem.graph.shape[2]
+        return problem.engine.step_numbers(step, entity, (m, relation))
 
     def other_solvers(self, suits: Callable[[type[Solver]], bool]) -> str:
         """The advice that ends a message, when the chosen solver cannot do a job."""

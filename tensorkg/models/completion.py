@@ -64,7 +64,7 @@ def complete(model: "Model", question: Question, include_known: bool, known: Any
     found = best >= 0
     completed = triples.repeat(found.sum(axis=1), axis=1)
     completed[axis] = best[found]
-    return model.table(completed, score=scores[found])
+    return model.table(completed, score=scores[found], **model.predictions(completed))
 
 
 def _answer_one(
@@ -85,10 +85,7 @@ def _answer_one(
         first, second = OTHER_AXES[axis]
         barred[facts.answers(axis, labels[first], labels[second])] = True
     barred[self_loops(axis, triple, model.reflexive_)[1]] = True
-    family = model.family()
-    return family.engine.top_k_of_one(
-        family.queries(axis, triple)[0], family.candidates(axis), barred, k
-    )
+    return model.family().top_k_of_one(axis, triple, barred, k)
 
 
 def _by_candidates(

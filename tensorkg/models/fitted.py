@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from tensorkg.checks import flag
 from tensorkg.engines.base import Array, Engine
 from tensorkg.engines.selection import open_engine
 from tensorkg.graph.coords import RELATION, without_repeats
@@ -22,6 +23,7 @@ from tensorkg.scoring.calibration import Calibration
 from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.families import Family
 from tensorkg.solvers.settings import Solver
+from tensorkg.workers import Workers
 
 _PRECISIONS = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -29,10 +31,13 @@ _PRECISIONS = np.dtype(np.float32), np.dtype(np.float64)
 class Fitted(BaseEstimator, ABC):
     """The part of `Model` that tasks are built on. Users need none of its methods."""
 
-    layout: ClassVar[Any]
+    layout: Any
     """The named tuple of `factors_`."""
-    axes: ClassVar[tuple[str, ...]]
+    axes: tuple[str, ...]
     """Each factor's shape, in letters: n entities, m relations, and the rank r."""
+    options: ClassVar[tuple[str, ...]] = ()
+    """What its constructor takes, besides the arguments of every model."""
+    bilinear: ClassVar[bool] = True
 
     device: Any
     n_jobs: int | None
@@ -42,7 +47,7 @@ class Fitted(BaseEstimator, ABC):
     history_: pd.DataFrame
     solver_: Solver
     rules_: list[Rule]
-    options_: dict[str, bool]
+    options_: dict[str, Any]
     stop_reason_: str
     relative_error_: float | None
     mean_value_: float
@@ -66,8 +71,29 @@ class Fitted(BaseEstimator, ABC):
     def family(self) -> Family:
         """The same, on an engine that is not yet entered."""
         factors = self.checked_factors()
-        engine = open_engine(self.device, precision(factors[0].dtype), self.n_jobs)
+        engine = self.engine(precision(factors[0].dtype))
         return self.as_fitted()._family(engine, [*map(engine.resident, factors)])
+
+    def engine(self, dtype: np.dtype, workers: Workers | None = None) -> Engine:
+        return open_engine(self.device, dtype, self.n_jobs, workers)
+
+    @property
+    def logit(self) -> float | None:
+        """The score that stands for a logit of 1, or None after least squares."""
+        return None if self.solver_.squares_errors else self.value_scale_
+
+    @property
+    def title(self) -> str:
+        return type(self).__name__
+
+    @property
+    def predicts_values(self) -> bool:
+        """Whether the values of held-out triples are a fair test of it."""
+        return self.solver_.stated_only
+
+    def predictions(self, coords: np.ndarray) -> dict[str, np.ndarray]:
+        """The columns that a table of these triples has besides their scores."""
+        return {}
 
     def tensorly_arrays(self, *arrays: np.ndarray) -> list[Any]:
         """Copies for tensorly's backend. torch's are on this model's device."""
@@ -75,7 +101,7 @@ class Fitted(BaseEstimator, ABC):
 
         if tl.get_backend() != "pytorch":
             return [*map(tl.tensor, arrays)]
-        engine = open_engine(self.device, arrays[0].dtype, self.n_jobs)
+        engine = self.engine(arrays[0].dtype)
         return [engine.array(array.copy()) for array in arrays]
 
     def table(
@@ -144,27 +170,34 @@ class Fitted(BaseEstimator, ABC):
         """`factors_`, fit for kernels that check no bounds. Users may have replaced it."""
         self._require_fitted()
         factors = [np.asarray(factor) for factor in self.factors_]
-        shapes = self.factor_shapes(len(self.entities_), len(self.relations_), factors[0].shape[-1])
+        sizes = len(self.entities_), len(self.relations_), factors[0].shape[-1]
+        shapes = self.as_fitted().factor_shapes(*sizes)
         if [f.shape for f in factors] != list(shapes.values()) or not factors[0].size:
             raise ValueError(f"factors_ must have the shapes {shapes}.")
         return factors
 
-    @classmethod
-    def factor_shapes(cls, n: int, m: int, rank: int) -> dict[str, tuple[int, ...]]:
+    def factor_shapes(self, n: int, m: int, rank: int) -> dict[str, tuple[int, ...]]:
         sizes = {"n": n, "m": m, "r": rank}
-        shapes = (tuple(sizes[axis] for axis in axes) for axes in cls.axes)
-        return dict(zip(cls.layout._fields, shapes))
+        shapes = (tuple(sizes[axis] for axis in axes) for axes in self.axes)
+        return dict(zip(self.layout._fields, shapes))
 
-    @classmethod
-    def entity_factors(cls) -> int:
+    def entity_factors(self) -> int:
         """How many of the factors describe entities. They come first."""
-        return cls.axes.count("nr")
+        return sum(axes.startswith("n") for axes in self.axes)
+
+    def checked_options(self) -> dict[str, Any]:
+        """As JSON."""
+        return {name: flag(name, getattr(self, name)) for name in self.options}
+
+    def set_options(self, options: Mapping[str, Any]) -> Self:
+        """The reverse of `checked_options`."""
+        return self.set_params(**{name: options[name] for name in self.options if name in options})
 
     def as_fitted(self) -> Self:
         """With the options of the last fit, which `set_params` may since have changed."""
-        if all(getattr(self, name) == value for name, value in self.options_.items()):
+        if self.checked_options() == self.options_:
             return self
-        return copy(self).set_params(**self.options_)
+        return copy(self).set_options(self.options_)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in super().__getstate__().items() if name != "_index"}

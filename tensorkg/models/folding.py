@@ -1,6 +1,7 @@
 """A fitted model's factors in its solver's terms, with rows to fit for new entities."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -71,6 +72,7 @@ def by_gradients(model: "Model", folding: Folding, relations: Array, terms: Sequ
     entities = engine.array(engine.backend.stack(factors[:split], 1))
     entities[new.first :] = engine.array(rng.normal(0, _START, entities[new.first :].shape))
     tables, form = [entities, engine.array(relations)], Form(terms, model.paired)
-    fold_by_gradients(engine, new, tables, form, model.solver_.recipe(), rng)
+    learn = partial(engine.learner, tables, form)
+    fold_by_gradients(engine, new, tables, learn, model.solver_.recipe(), rng)
     for block in range(split):
         factors[block][new.first :] = entities[new.first :, block]

@@ -1,6 +1,7 @@
 """A model's factors as the two tables that `SGD` works on, and back."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,8 +49,9 @@ def gradient_sweeps(
     form, recipe = _form(model, problem, terms, blocks), solver.recipe(size)
     factors = _blocks(entities) + (_blocks(relations) if terms else [relations])
     tables, fresh = [entities, relations], not start
+    learn = partial(problem.engine.learner, tables, form)
     for sweep in sgd(
-        problem.engine, cells, tables, form, recipe, problem.rng, fresh, carried=problem.carried
+        problem.engine, cells, tables, learn, recipe, problem.rng, fresh, carried=problem.carried
     ):
         yield sweep._replace(factors=factors)
 

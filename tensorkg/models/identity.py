@@ -51,7 +51,7 @@ def identity(model: "Model", problem: Problem) -> dict[str, Any]:
         "rank": problem.rank,
         "dtype": problem.engine.dtype.name,
         "random_state": seed if isinstance(seed, Integral) else None,
-        **{name: getattr(model, name) for name in model.options},
+        **model.checked_options(),
         **{each.name: getattr(solver, each.name) for each in fields(solver)},
         "init": solver.start_method,
     }

@@ -45,7 +45,6 @@ def _bytes(model: "Model", problem: Problem, factors: int, triples: int) -> floa
 def _gradient_numbers(model: "Model", problem: Problem, solver: SGD) -> int:
     (n, _, m), triples, recipe = problem.graph.shape, 2 * problem.profile.triples, solver.recipe()
     entity = model.entity_factors() * problem.rank
-    relation = sum(map(math.prod, model.factor_shapes(0, 1, problem.rank).values()))
     rivals = recipe.negatives, 0, 0
     if recipe.loss == "softmax":
         rivals = (
@@ -54,5 +53,5 @@ def _gradient_numbers(model: "Model", problem: Problem, solver: SGD) -> int:
             min(recipe.negatives, m) * bool(recipe.relation_weight),
         )
     step = StepSize(min(recipe.batch_size, triples), *rivals)
-    numbers = problem.engine.step_numbers(step, entity, (m, relation))
+    numbers = model.step_numbers(problem, step)
     return numbers + (solver.start_method == "spectral") * spectral_numbers(n, triples, entity)

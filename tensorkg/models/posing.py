@@ -7,7 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tensorkg.checks import generator, whole_number
-from tensorkg.engines.selection import open_engine
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.graph.rules import Ties
 from tensorkg.graph.spread import SpreadGraph
@@ -32,12 +31,13 @@ def pose(
 ) -> Problem:
     settings, dtype = model.chosen_solver(), precision(model.dtype)
     rank, rng = whole_number("rank", model.rank), generator(model.random_state)
+    model.checked_options()
     _refuse_unsuited(model, settings, sample_weight, attributes)
     if client is not None or isinstance(X, SpreadGraph):
         require_distributable(model)
     rules = checked_rules(model, settings)
     X, workers = _placed(X, client, sample_weight)
-    engine = open_engine(model.device, dtype, model.n_jobs, workers)
+    engine = model.engine(dtype, workers)
     graph = X.outline if isinstance(X, SpreadGraph) else inputs.as_graph(X)
     triples: KnowledgeGraph | Parts = X.parts if isinstance(X, SpreadGraph) else graph
     scale = inputs.value_scale(triples)
@@ -62,8 +62,7 @@ def pose(
     profile = Profile.of(cells, powers, scale, rank, implied)
     if not (settings.squares_errors or profile.facts):
         raise ValueError("SGD learns from the triples of positive value, and there are none.")
-    solver = settings.resolve(profile)
-    search = settings.search(solver, profile)
+    solver, search = model.settled(settings, profile)
     held = None if valid is None else validation(valid, graph, triples, solver)
     if held is not None:  # the fit itself then finds the best sweep
         search = search._replace(counts_sweeps=False)

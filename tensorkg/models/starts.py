@@ -73,7 +73,7 @@ def given_start(model: "Model", problem: Problem, least: int) -> list[np.ndarray
     if hasattr(init, "checked_factors"):
         factors = _from_model(init, model, problem, least)
     else:
-        factors = _from_arrays(init, model, problem)
+        factors = from_arrays(init, model, problem)
     for factor, name in zip(factors, model.layout._fields):
         if problem.solver.nonnegative and (factor < 0).any():
             raise ValueError(f"init's {name} has negative entries, but nonnegative=True.")
@@ -81,7 +81,7 @@ def given_start(model: "Model", problem: Problem, least: int) -> list[np.ndarray
     return factors
 
 
-def _from_arrays(init: Any, model: "Model", problem: Problem) -> list[np.ndarray]:
+def from_arrays(init: Any, model: "Model", problem: Problem) -> list[np.ndarray]:
     shapes = model.factor_shapes(*problem.graph.shape[1:], problem.rank)
     layout = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
     arrays = [init] if isinstance(init, np.ndarray) and init.ndim == 2 else init

@@ -1,6 +1,6 @@
 """A model as a header and arrays, and back. docs/model-file.md has the format."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import fields
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -39,7 +39,7 @@ def contents(model: "Model", facts: bool) -> tuple[dict[str, Any], dict[str, np.
     factors = model.checked_factors()
     arrays = {
         name: f.astype(factors[0].dtype, copy=False)
-        for name, f in zip(model.layout._fields, factors)
+        for name, f in zip(model.as_fitted().layout._fields, factors)
     }
     if (attributes := model.attributes_) is not None:
         arrays["attributes"] = attributes.to_numpy(factors[0].dtype)
@@ -78,24 +78,23 @@ def contents(model: "Model", facts: bool) -> tuple[dict[str, Any], dict[str, np.
 
 
 def load(
-    path: FilePath, classes: Iterable[type["Model"]], mmap: bool | None, verify: bool
+    path: FilePath, named: Callable[[str], type["Model"]], mmap: bool | None, verify: bool
 ) -> "Model":
-    by_name = {cls.__name__: cls for cls in classes}
     with archives.opened(path, mmap, verify) as archive:
         header = archive.header
         if "model" in header or "checkpoint" not in header:
-            if header["model"] not in by_name:
-                raise ValueError(f"its model, {header['model']!r}, is unknown")
-            return _restore(by_name[header["model"]], header, archive)
+            return _restore(named(header["model"]), header, archive)
     raise ValueError(f"{path} is a checkpoint from before the first sweep. Resume its fit.")
 
 
 def _restore(cls: type["Model"], header: dict[str, Any], archive: archives.Archive) -> "Model":
     entities, relations = (_labels(header[name], name) for name in ("entities", "relations"))
     n, m = len(entities), len(relations)
-    factors = [archive.array(name) for name in cls.layout._fields]
+    model = cls(random_state=header["random_state"]).set_options(header.get("options", {}))
+    model.options_ = model.checked_options()
+    factors = [archive.array(name) for name in model.layout._fields]
     rank, dtype = whole_number("rank", factors[0].shape[-1]), factors[0].dtype
-    for factor, (name, shape) in zip(factors, cls.factor_shapes(n, m, rank).items()):
+    for factor, (name, shape) in zip(factors, model.factor_shapes(n, m, rank).items()):
         _require_factor(factor, name, shape, dtype)
     reflexive = archive.array("reflexive")
     if reflexive.shape != (m,) or reflexive.dtype != bool:
@@ -109,14 +108,12 @@ def _restore(cls: type["Model"], header: dict[str, Any], archive: archives.Archi
         stored and solvers[stored["name"]](**stored["settings"])
         for stored in (header["solver"], header["solver_used"])
     )
-    options = {name: flag(name, header.get("options", {}).get(name, False)) for name in cls.options}
     rules = [
         KINDS[kind](*map(label_from_json, labels)) for kind, *labels in header.get("rules", ())
     ]
-    model = cls(rank, given, dtype=dtype.name, random_state=header["random_state"])
-    model.set_params(rules=rules or (), **options)
-    model.rules_, model.options_ = rules, options
-    model.factors_, model.entities_, model.relations_ = cls.layout(*factors), entities, relations
+    model.set_params(rank=rank, solver=given, dtype=dtype.name, rules=rules or ())
+    model.rules_ = rules
+    model.factors_, model.entities_, model.relations_ = model.layout(*factors), entities, relations
     model.solver_, model.stop_reason_ = (
         used.resolve(Profile(cls.powers)),
         header["stop_reason"],

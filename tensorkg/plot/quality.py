@@ -1,5 +1,6 @@
 """Pictures of how well a model fits."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,27 @@ def rank_selection(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         ncols=4,
         fontsize="small",
     )
+    return ax
+
+
+def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """The table of `tk.compare`: MRR against time. A line joins the models that no faster one beats."""
+    if not {"model", "mrr", "fit_seconds"} <= {*getattr(table, "columns", ())}:
+        raise TypeError("comparison takes the table that tk.compare gives.")
+    ax, table = panel(ax, 7.2), table.dropna(subset="mrr").sort_values("fit_seconds")
+    best = table[table["mrr"] >= table["mrr"].cummax()]
+    ax.step(best["fit_seconds"], best["mrr"], where="post", color="0.8")
+    errors, shapes = table["standard_error"].astype(float), cycle("osD^vP")
+    marks = [
+        ax.errorbar(seconds, mrr, error, fmt=shape, color=f"C{i}")
+        for i, (seconds, mrr, error, shape) in enumerate(
+            zip(table["fit_seconds"], table["mrr"], errors, shapes)
+        )
+    ]
+    marks.append(ax.axhline(table["popularity_mrr"].max(), color="grey", linestyle=":"))
+    ax.set(xscale="log", xlabel="Seconds to fit", ylabel="Filtered MRR")
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"}
+    legend(ax, marks, [*table["model"], "Popularity"], **place)
     return ax
 
 

@@ -97,12 +97,11 @@ class Promise:
         rivals, offsets = sampler(facts[other], _RIVALS, np.random.default_rng(0))()
         rivals, first = np.unique(rivals, return_index=True)
         stands_for = np.exp(offsets[first]).astype(engine.dtype)
-        vectors = engine.backend.concatenate([part[rivals] for part in family.candidates(other)], 1)
         drawn = np.isin(facts[other], rivals)
         owners, places = owners[drawn], np.searchsorted(rivals, facts[other][drawn])
         for start in range(0, len(members), _BLOCK_QUERIES):
             block = members[start : start + _BLOCK_QUERIES]
-            scores = engine.to_numpy(family.queries(other, _asking(block, relation)) @ vectors.T)
+            scores = family.all_scores(other, _asking(block, relation), rivals)
             weights, inside = (
                 self._weights(scores),
                 (start <= owners) & (owners < start + len(block)),
@@ -128,12 +127,9 @@ def best_triples(
     """
     engine, lock = family.engine, threading.Lock()
     best, values = no_coords(), np.empty(0, engine.dtype)
-    parts = family.candidates(TAIL)
     shapes = {
         r: [len(regions.candidates(end, r)) for end in (HEAD, TAIL)] for r in regions.relations
     }
-    if any(tails == left_out.n for _, tails in shapes.values()):
-        parts = [engine.backend.concatenate(parts, 1)]  # once, and not for each relation
 
     def search(relation: int) -> None:
         nonlocal best, values
@@ -143,9 +139,9 @@ def best_triples(
         barred = barred if reflexive[relation] else np.hstack([barred, [heads, heads]])
         barred = barred[:, np.isin(barred[HEAD], heads) & np.isin(barred[TAIL], tails)]
         asking = _asking(heads, relation)
-        found = engine.top_pairs(
-            lambda block: family.queries(TAIL, asking[:, block]),
-            parts if len(tails) == left_out.n else [part[tails] for part in parts],
+        found = family.top_pairs(
+            asking,
+            None if len(tails) == left_out.n else tails,
             (_weighing(promise, HEAD, relation, heads), _weighing(promise, TAIL, relation, tails)),
             grouped(heads.searchsorted(barred[HEAD]), tails.searchsorted(barred[TAIL]), len(heads)),
             k,

@@ -4,34 +4,98 @@ A score is linear in each of the head, the tail and the relation. So fixing any 
 query vector, whose inner products with the candidates for the third are all their scores.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Engine, Term
+from tensorkg.engines.base import Array, Engine, Groups, Pairs, Queries, Term, Weighing
 from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL
 from tensorkg.scoring.components import Components
 
 
-class Family(Protocol):
-    @property
-    def engine(self) -> Engine: ...
+class Family(ABC):
+    """A fitted model's algebra. One that is not bilinear must also do its own ranking.
 
+    The ranking methods take a triple per query, whose label on `axis` means nothing. `only` has
+    the sorted labels to consider, and then answers count within it. `Engine` has the rest.
+    """
+
+    engine: Engine
+
+    @abstractmethod
     def score(self, coords: np.ndarray) -> np.ndarray: ...
 
+    @abstractmethod
     def candidates(self, axis: int) -> list[Array]:
         """Matrices of one width that, side by side, give a row per label of this axis."""
 
+    @abstractmethod
     def queries(self, axis: int, coords: np.ndarray) -> Array:
-        """A vector per triple, made from its other two axes."""
+        """For each triple, the gradient of its score in its row of the candidates."""
 
+    @abstractmethod
     def components(self) -> Components: ...
+
+    def values(self, coords: np.ndarray) -> np.ndarray:
+        """The triples' predicted values."""
+        return self.score(coords)
+
+    def all_scores(
+        self, axis: int, asked: np.ndarray, only: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A row per query, with the score of each label."""
+        engine, queries = self.engine, self.queries(axis, asked)
+        candidates = engine.backend.concatenate(self._among(axis, only), 1)
+        scores = engine.empty((len(queries), len(candidates)))
+        engine.map_rows(lambda rows: [rows @ candidates.T], [queries], out=scores)
+        return engine.to_numpy(scores)
+
+    def ranks(self, axis: int, asked: np.ndarray, answers: Groups, known: Groups) -> np.ndarray:
+        return self.engine.ranks(self._vectors(axis, asked), self.candidates(axis), answers, known)
+
+    def top_k(
+        self, axis: int, asked: np.ndarray, only: np.ndarray | None, excluded: Groups, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.engine.top_k(self._vectors(axis, asked), self._among(axis, only), excluded, k)
+
+    def top_k_of_one(
+        self, axis: int, asked: np.ndarray, barred: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        query = self.queries(axis, asked)[0]
+        return self.engine.top_k_of_one(query, self.candidates(axis), barred, k)
+
+    def top_pairs(
+        self,
+        asked: np.ndarray,
+        only: np.ndarray | None,
+        weighings: tuple[Weighing, Weighing],
+        excluded: Groups,
+        k: int,
+        floor: float,
+    ) -> Pairs:
+        """Of queries for tails."""
+        tails = self._all_tails if only is None else self._among(TAIL, only)
+        return self.engine.top_pairs(
+            self._vectors(TAIL, asked), tails, weighings, excluded, k, floor
+        )
+
+    @cached_property
+    def _all_tails(self) -> list[Array]:
+        """Joined once, and not for each relation."""
+        return [self.engine.backend.concatenate(self.candidates(TAIL), 1)]
+
+    def _among(self, axis: int, only: np.ndarray | None) -> list[Array]:
+        return [part if only is None else part[only] for part in self.candidates(axis)]
+
+    def _vectors(self, axis: int, asked: np.ndarray) -> Queries:
+        return lambda block: self.queries(axis, asked[:, block])
 
 
 @dataclass(frozen=True)
-class Products:
+class Products(Family):
     """Scores that are sums of three-way products: CP, SimplE, DistMult and ComplEx."""
 
     engine: Engine
@@ -73,7 +137,7 @@ class Products:
 
 
 @dataclass(frozen=True)
-class Cores:
+class Cores(Family):
     """Scores a_hᵀ R_r a_t, with a dense core per relation: RESCAL."""
 
     engine: Engine
@@ -102,7 +166,7 @@ class Cores:
 
 
 @dataclass(frozen=True)
-class ScaledCore:
+class ScaledCore(Family):
     """Scores a_hᵀ D_r R D_r a_t: ASALSAN. Only the cores that are asked about are formed."""
 
     engine: Engine
@@ -138,15 +202,6 @@ class ScaledCore:
 def outer(d: Array) -> Array:
     """Each row's outer product with itself, so that D_k R D_k is `outer(d) * R`."""
     return d[:, :, None] * d[:, None, :]
-
-
-def all_scores(family: Family, axis: int, coords: np.ndarray) -> np.ndarray:
-    """A row per triple, with the score of every label in place of the one on this axis."""
-    engine, queries, parts = family.engine, family.queries(axis, coords), family.candidates(axis)
-    candidates = engine.backend.concatenate(parts, 1)
-    scores = engine.empty((len(queries), len(candidates)))
-    engine.map_rows(lambda rows: [rows @ candidates.T], [queries], out=scores)
-    return engine.to_numpy(scores)
 
 
 def vectors_of(family: Family, axis: int) -> np.ndarray:

@@ -4,21 +4,22 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.engines.base import Groups
-from tensorkg.graph.coords import OTHER_AXES, distinct, group, pair_keys
+from tensorkg.graph.coords import OTHER_AXES, RELATION, distinct, group, pair_keys
 
 
 class QuerySet:
     """The distinct queries among some triples. Triples that share a query share its scores.
 
     Attributes:
-        coords: A triple for each query. What stands on the open axis means nothing.
+        coords: A triple for each query, by relation. What stands on the open axis means nothing.
         of_triple: The query of each of the triples given.
     """
 
     def __init__(self, axis: int, triples: np.ndarray) -> None:
         self.axis = axis
-        self.of_triple, first = group(triples[list(OTHER_AXES[axis])])
-        self.coords = triples[:, first]
+        of_triple, first = group(triples[list(OTHER_AXES[axis])])
+        order = np.argsort(triples[RELATION, first], kind="stable")
+        self.coords, self.of_triple = triples[:, first[order]], np.argsort(order)[of_triple]
 
     def __len__(self) -> int:
         return self.coords.shape[1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensorkg.engines.base import Groups, Queries
+from tensorkg.engines.base import Groups
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, among
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.queries import QuerySet
@@ -28,9 +28,7 @@ def _ranks(family: Family, axis: int, triples: np.ndarray, left_out: np.ndarray)
     answers = Groups(pointers, triples[axis][order].astype(np.int64))
     known = asked.gather(*asked.answers_in(left_out))
     ranks = np.empty((2, len(order)))
-    ranks[:, order] = family.engine.ranks(
-        _vectors(family, asked), family.candidates(axis), answers, known
-    )
+    ranks[:, order] = family.ranks(axis, asked.coords, answers, known)
     return ranks
 
 
@@ -53,20 +51,12 @@ def best_answers(
     asked = QuerySet(axis, triples)
     loops = self_loops(axis, asked.coords, reflexive)
     queries, answers = np.hstack([asked.answers_in(facts), loops])
-    candidates = family.candidates(axis)
     if only is not None:
-        candidates = [block[only] for block in candidates]
         listed = np.isin(answers, only)
         queries, answers = queries[listed], np.searchsorted(only, answers[listed])
-    best, scores = family.engine.top_k(
-        _vectors(family, asked), candidates, asked.gather(queries, answers), k
-    )
+    best, scores = family.top_k(axis, asked.coords, only, asked.gather(queries, answers), k)
     best = best if only is None else np.append(only, -1)[best]
     return best[asked.of_triple], scores[asked.of_triple]
-
-
-def _vectors(family: Family, asked: QuerySet) -> Queries:
-    return lambda block: family.queries(asked.axis, asked.coords[:, block])
 
 
 def self_loops(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Engine, Form, Tensor
+from tensorkg.engines.base import Array, Engine, Learner, Objective, Tensor
 from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL
 from tensorkg.solvers.algebra import gram, least_squares
@@ -114,7 +114,7 @@ def fold_by_gradients(
     engine: Engine,
     new: Newcomers,
     tables: Sequence[Array],
-    form: Form,
+    learn: Callable[[Objective], Learner],
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> None:
@@ -123,6 +123,6 @@ def fold_by_gradients(
     both = (np.concatenate(pair, axis=-1) for pair in zip(links[1:], sample[1:]))
     cells = Cells(links.shape, *both)
     epochs = max(_EPOCHS, -(-_LEAST_STEPS * recipe.batch_size // len(cells.values)))
-    recipe, frozen = recipe._replace(decay_epochs=epochs), (new.first, len(tables[1]))
-    for _ in zip(range(epochs), sgd(engine, cells, tables, form, recipe, rng, True, frozen)):
+    recipe, frozen = recipe._replace(decay_epochs=epochs), (new.first, links.shape[RELATION])
+    for _ in zip(range(epochs), sgd(engine, cells, tables, learn, recipe, rng, True, frozen)):
         pass

@@ -1,4 +1,4 @@
-"""Any bilinear model by stochastic gradient descent, with Adagrad.
+"""Any model by stochastic gradient descent, with Adagrad.
 
 Each fact (h, r, t), with score s, adds one of these losses to the objective:
 
@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkg.engines.base import Array, Corrupted, Engine, Form, Learner, Objective, Shared
+from tensorkg.engines.base import Array, Corrupted, Engine, Learner, Objective, Shared
 from tensorkg.engines.cells import Cells
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, group
 from tensorkg.scoring.sampling import sampler
@@ -35,7 +35,12 @@ _RUNAWAY = 1e6  # a loss per score that shows divergence, though Adagrad keeps t
 
 
 class Recipe(NamedTuple):
-    """The settings of `SGD`, in the solvers' units. `rates` are for entities and relations."""
+    """The settings of `SGD`, in the solvers' units. `rates` are for entities and relations.
+
+    Attributes:
+        bilinear: Whether scores grow with the tables, so that a row of zeros scores 0.
+        run: How many facts of one relation a batch takes at a time.
+    """
 
     loss: str
     negatives: int
@@ -46,13 +51,15 @@ class Recipe(NamedTuple):
     decay_epochs: int | None
     balance: float
     relation_weight: float
+    bilinear: bool = True
+    run: int = 1
 
 
 def sgd(
     engine: Engine,
     cells: Cells,
     tables: Sequence[Array],
-    form: Form,
+    learn: Callable[[Objective], Learner],
     recipe: Recipe,
     rng: np.random.Generator,
     fresh: bool,
@@ -63,21 +70,22 @@ def sgd(
     facts = np.flatnonzero(cells.values > 0)
     cells = cells.where(facts[np.argsort(cells.coords[RELATION][facts], kind="stable")])
     weights = _query_weights(cells, recipe)
-    objective = Objective(
-        recipe.loss, cells.coords, weights, recipe.reg, recipe.power, cells.unknown, frozen
+    penalty = recipe.reg, recipe.power
+    learner = learn(
+        Objective(recipe.loss, cells.coords, weights, *penalty, cells.unknown, frozen, cells.values)
     )
-    learner = engine.learner(tables, form, objective)
     rivals = (_shared if recipe.loss == "softmax" else _corrupted)(cells, recipe, rng)
     steps = -(-len(facts) // recipe.batch_size)
 
     def batches() -> Iterator[np.ndarray]:
-        return map(np.sort, np.array_split(rng.permutation(len(facts)), steps))
+        return map(np.sort, np.array_split(_shuffled(cells, recipe.run, rng), steps))
 
     done, *squares = carried or [0]
     for own, saved in zip(learner.squares, squares):
         own[:] = engine.array(saved)
     if not (fresh or carried):
-        _rescale(learner, tables, next(batches()), rivals)
+        if recipe.bilinear:
+            _rescale(learner, tables, next(batches()), rivals)
         # Adagrad's first step on an entry is a whole learning rate, which would undo the start.
         for batch in batches():
             learner.step(batch, rivals(batch), (0.0, 0.0))
@@ -90,6 +98,26 @@ def sgd(
         total = float(total)
         total = total if total < runaway else np.inf
         yield Sweep(tables, total, baseline=np.inf, carried=[epoch + 1, *learner.squares])
+
+
+def _shuffled(cells: Cells, run: int, rng: np.random.Generator) -> np.ndarray:
+    relations = cells.coords[RELATION]
+    order = rng.permutation(len(relations))
+    if run == 1:
+        return order
+    order = order[np.argsort(relations[order], kind="stable")]
+    runs = run_numbers(relations, run)[0]
+    return order[np.argsort(rng.permutation(runs[-1] + 1)[runs], kind="stable")]
+
+
+def run_numbers(relations: np.ndarray, run: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cut sorted relations into runs of one, no longer than this. Give each one's run and place.
+
+    >>> run_numbers(np.array([4, 4, 4, 7]), 2)
+    (array([0, 0, 1, 2]), array([0, 1, 0, 0]))
+    """
+    places = (np.arange(len(relations)) - relations.searchsorted(relations)) % run
+    return np.cumsum(places == 0) - 1, places
 
 
 def _query_weights(cells: Cells, recipe: Recipe) -> np.ndarray:
@@ -119,7 +147,9 @@ def _corrupted(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals
 
 
 def _shared(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals:
-    entities = sampler(cells.coords[[HEAD, TAIL]], recipe.negatives, rng)
+    # An entity in no fact must learn to score low, unless a row of zeros does that.
+    everyone = np.arange(0 if recipe.bilinear else cells.shape[0], dtype=np.int32)
+    entities = sampler(np.append(cells.coords[[HEAD, TAIL]], everyone), recipe.negatives, rng)
     relations = sampler(
         cells.coords[RELATION], recipe.negatives * bool(recipe.relation_weight), rng
     )

@@ -162,6 +162,7 @@ def check(model: Model, rows: Any, *, known: Any = ()) -> pd.DataFrame:
         if calibration:
             figures["probability"] = calibration.probabilities(evidence_on(family, facts, triples))
             verdicts = np.where(figures["probability"] >= 0.5, "true", "false")
+    figures |= model.predictions(triples)
 
     def spread(values: Any, missing: Any) -> np.ndarray:
         column = np.full(

@@ -16,7 +16,6 @@ from tensorkg.memory import require_memory
 from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.progress import progress_bar
-from tensorkg.scoring.families import all_scores
 from tensorkg.tasks.refitting import task_generator, variant
 
 MOST_CELLS = 250_000_000
@@ -131,7 +130,7 @@ def _scores(model: Model, held: np.ndarray, normalize: bool) -> np.ndarray:
     with model.scoring() as family:
         for first in range(0, n, step):
             heads, relations = np.divmod(np.arange(first * m, min(first + step, n) * m), m)
-            block = all_scores(family, TAIL, np.array([heads, heads, relations], np.int32))
+            block = family.all_scores(TAIL, np.array([heads, heads, relations], np.int32))
             block = block.reshape(-1, m, n).transpose(0, 2, 1)
             if normalize:
                 block = block / (np.linalg.norm(block, axis=2, keepdims=True) + 1e-30)

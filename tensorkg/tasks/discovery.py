@@ -68,7 +68,7 @@ def discover(
         require_finite_model(*model.factors_)
         promise = None
         if by == "promise" and not (solver.closed_world or solver.stated_only):
-            promise = Promise(family, facts, None if solver.squares_errors else model.value_scale_)
+            promise = Promise(family, facts, model.logit)
         left_out = model.fact_index(known)
         wanted = k * (2 if model.symmetric_[searched].any() else 1)
         coords, values = best_triples(
@@ -86,6 +86,7 @@ def discover(
             columns["probability"] = model.calibration_.probabilities(
                 evidence_on(family, facts, coords)
             )
+    columns |= model.predictions(coords)
     # The search rounds its scores differently.
     order = np.argsort(-columns[by], kind="stable")
     return model.table(coords[:, order], **{name: x[order] for name, x in columns.items()})

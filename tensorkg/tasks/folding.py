@@ -66,7 +66,7 @@ def fold_in(model: Model, rows: Any, *, known: Any = ()) -> Model:
     if graph.entity_info:
         info = graph.entity_info.taken(find(graph.entities, entities)).over(info)
     return model.altered(
-        factors_=model.layout(*(f[:count] for f in grown), *model.factors_[len(grown) :]),
+        factors_=type(model.factors_)(*(f[:count] for f in grown), *model.factors_[len(grown) :]),
         entities_=entities,
         entity_info_=info,
         facts_=None if model.facts_ is None else np.hstack([model.facts_, stated]),

@@ -124,7 +124,7 @@ def _agreement(first: Model, second: Model) -> float:
         for a, b, axes in zip(first.factors_, second.factors_, first.axes)
         if axes in ("nr", "mr")
     ]
-    if isinstance(first, RESCAL) and not first.solver_.nonnegative:
+    if not first.bilinear or (isinstance(first, RESCAL) and not first.solver_.nonnegative):
         a, b = map(orth, pairs[0])
         return float(np.sum((a.T @ b) ** 2)) / max(a.shape[1], b.shape[1], 1)
     matches = np.prod([abs(_unit(a).T @ _unit(b)) for a, b in pairs], axis=0)

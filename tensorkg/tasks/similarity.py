@@ -52,6 +52,11 @@ def similar(
         raise ValueError("For the nearest by cosine, give an entity or a relation.")
     if by == "duplicate" and (relation is not None or candidates is not None):
         raise ValueError("Duplicates are sought among all the entities: no relation or candidates.")
+    if by == "duplicate" and not model.bilinear:
+        raise ValueError(
+            f"Finding duplicates needs a bilinear model, such as SimplE. With {model.title}, give "
+            "an entity to list its nearest by cosine."
+        )
 
     labels, kind = model.vocabulary(axis)
     types, info = (None, None) if axis == RELATION else (model.entity_types(), model.entity_info_)

@@ -30,6 +30,7 @@ from tensorkg.engines.cpu.duplicates import duplicates
 from tensorkg.engines.cpu.layout import Span, empty, even_blocks, uniform_blocks
 from tensorkg.engines.cpu.learner import CpuLearner, step_numbers
 from tensorkg.engines.cpu.pairs import top_pairs
+from tensorkg.engines.cpu.row_steps import CpuRowSteps
 from tensorkg.engines.cpu.slices import CpuSlices
 from tensorkg.engines.cpu.streaming import StreamedSlices
 from tensorkg.engines.cpu.tensor import CpuTensor
@@ -127,6 +128,9 @@ class CpuEngine:
 
     def learner(self, tables: Sequence[np.ndarray], form: Form, objective: Objective) -> CpuLearner:
         return CpuLearner(tables, form, objective, self.threads)
+
+    def row_steps(self, table: np.ndarray, reg: float, power: int, frozen: int) -> CpuRowSteps:
+        return CpuRowSteps(table, reg, power, frozen, self.threads)
 
     def step_numbers(self, size: StepSize, entity: int, relations: tuple[int, int]) -> int:
         return step_numbers(size, entity, relations, self.threads.count)

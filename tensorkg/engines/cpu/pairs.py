@@ -35,7 +35,7 @@ def top_pairs(
         heap = leaders.heap(len(vectors) * count)
         for scores, start in candidates.tiles(vectors):
             strike_out(scores, start, cursors, excluded.members)
-            _keep_leaders(scores, span[0], start, rows, columns, *heap)
+            keep_leaders(scores, span[0], start, rows, columns, *heap)
         leaders.add(*heap)
 
     threads.map(search_block, candidates.blocks)
@@ -43,7 +43,7 @@ def top_pairs(
 
 
 @kernel
-def _keep_leaders(
+def keep_leaders(
     scores: np.ndarray,
     top: int,
     left: int,

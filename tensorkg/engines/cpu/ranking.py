@@ -79,9 +79,14 @@ def ranks(
         pointers, cursors = answers.pointers[span[0] : span[1] + 1], cursors_of(known, span)
         _find_bands(vectors, candidates.parts, tolerance, pointers, answers.members, bands)
         for scores, start in candidates.tiles(vectors):
-            _count_rivals(scores, start, pointers, bands, cursors, known.members, halves)
+            count_rivals(scores, start, pointers, bands, cursors, known.members, halves)
 
     threads.map(rank_block, candidates.blocks)
+    return from_halves(halves)
+
+
+def from_halves(halves: np.ndarray) -> np.ndarray:
+    """The filtered and raw ranks, from the sums of `count_rivals`."""
     everyone, true = halves
     return 1 + np.array([everyone - true, everyone - 1]) / 2  # an answer ties with itself
 
@@ -200,7 +205,7 @@ def _find_bands(
 
 
 @kernel
-def _count_rivals(
+def count_rivals(
     scores: np.ndarray,
     start: int,
     pointers: np.ndarray,

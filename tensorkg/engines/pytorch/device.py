@@ -86,6 +86,9 @@ class Device:
             self._scratch[name] = self.empty(size)
         return self._scratch[name][:size].view(shape)
 
+    def product(self, a: Tensor, b: Tensor) -> Tensor:
+        return a @ b
+
     def arange(self, *bounds: int) -> Tensor:
         return torch.arange(*bounds, device=self.place)
 

@@ -27,6 +27,7 @@ from tensorkg.engines.cpu.engine import CpuEngine
 from tensorkg.engines.pytorch.device import Device, chosen
 from tensorkg.engines.pytorch.learner import TorchLearner, step_numbers
 from tensorkg.engines.pytorch.ranking import Candidates
+from tensorkg.engines.pytorch.row_steps import TorchRowSteps
 from tensorkg.engines.pytorch.scores import HeldCoords, apply_cores
 from tensorkg.engines.pytorch.slices import TorchSlices
 from tensorkg.engines.pytorch.tensor import TorchTensor
@@ -54,12 +55,12 @@ class TorchEngine:
 
     def __init__(self, device: Any, dtype: Any, n_jobs: int | None = None) -> None:
         self.dtype, self._host = np.dtype(dtype), CpuEngine(dtype, n_jobs)
-        self._device = Device(chosen(device), self.dtype)
+        self.device = Device(chosen(device), self.dtype)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(np.errstate(all="ignore"))  # results are checked, not steps
-            stack.enter_context(torch.autocast(self._device.place.type, enabled=False))
+            stack.enter_context(torch.autocast(self.device.place.type, enabled=False))
             if (matmul := torch.backends.cuda.matmul).fp32_precision == "tf32":
                 stack.callback(setattr, matmul, "allow_tf32", True)
                 matmul.allow_tf32 = False  # ties and stopping assume all of float32's digits
@@ -73,30 +74,30 @@ class TorchEngine:
         self._stack.close()
         if isinstance(error[1], torch.OutOfMemoryError):
             raise MemoryError(
-                f'"{self._device.place}" ran out of memory. Lower the rank, or give device="cpu".'
+                f'"{self.device.place}" ran out of memory. Lower the rank, or give device="cpu".'
             ) from error[1]
 
     def require_room(self, demand: Demand, job: str, way_out: str) -> None:
         size = demand.dense + demand.sparse + _WORKING_COPIES * demand.factors
-        if self._device.is_host:
+        if self.device.is_host:
             require_memory(size, job, way_out)
         else:
-            job = f'{job}, on "{self._device.place}",'
-            require_memory(size, job, f'{way_out} Or give device="cpu".', self._device.free_bytes)
+            job = f'{job}, on "{self.device.place}",'
+            require_memory(size, job, f'{way_out} Or give device="cpu".', self.device.free_bytes)
 
     def array(self, values: Any) -> Tensor:
         if isinstance(values, Tensor):
-            return values.to(self._device.dtype).contiguous()
-        return self._device.floats(values)
+            return values.to(self.device.dtype).contiguous()
+        return self.device.floats(values)
 
     def exactly(self, values: np.ndarray) -> Tensor:
-        return self._device.put(values)
+        return self.device.put(values)
 
     def resident(self, factor: np.ndarray) -> Tensor:
         """A GPU keeps its copy while the array lives. It turns read-only, so that they agree."""
-        if self._device.is_host:
+        if self.device.is_host:
             return self.array(factor)
-        device, copy = self._device, _residents.get(id(factor))
+        device, copy = self.device, _residents.get(id(factor))
         if copy is None:
             weakref.finalize(factor, _residents.pop, id(factor), None)
         if (
@@ -109,13 +110,13 @@ class TorchEngine:
         return copy
 
     def hold(self, coords: Any) -> HeldCoords:
-        return coords if isinstance(coords, HeldCoords) else HeldCoords(coords, self._device)
+        return coords if isinstance(coords, HeldCoords) else HeldCoords(coords, self.device)
 
     def to_numpy(self, array: Any) -> np.ndarray:
-        return self._device.get(array) if isinstance(array, Tensor) else array
+        return self.device.get(array) if isinstance(array, Tensor) else array
 
     def empty(self, shape: tuple[int, ...]) -> Tensor:
-        return self._device.empty(*shape)
+        return self.device.empty(*shape)
 
     def map(self, job: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return [job(item) for item in items]
@@ -127,7 +128,7 @@ class TorchEngine:
         row = max(
             math.prod(each.shape[1:]) for each in [*arrays, arrays[0] if out is None else out]
         )
-        for span in self._device.spans(len(arrays[0]), _TEMPORARIES * row, summed=True):
+        for span in self.device.spans(len(arrays[0]), _TEMPORARIES * row, summed=True):
             results = step(*(array[span] for array in arrays))
             if out is not None:
                 out[span], *results = results
@@ -135,16 +136,19 @@ class TorchEngine:
         return totals
 
     def tensor(self, cells: Any, rank: int, axes: Sequence[int] = (0, 1, 2)) -> TorchTensor:
-        return TorchTensor(cells, axes, rank, self._device)
+        return TorchTensor(cells, axes, rank, self.device)
 
     def slices(self, cells: Any, rank: int) -> TorchSlices:
-        return TorchSlices(cells, rank, self._device)
+        return TorchSlices(cells, rank, self.device)
 
     def unfolding(self, cells: Any, width: int) -> LocalUnfolding:
         return LocalUnfolding(self, cells, width)
 
     def learner(self, tables: Sequence[Tensor], form: Form, objective: Objective) -> TorchLearner:
-        return TorchLearner(tables, form, objective, self._device)
+        return TorchLearner(tables, form, objective, self.device)
+
+    def row_steps(self, table: Tensor, reg: float, power: int, frozen: int) -> TorchRowSteps:
+        return TorchRowSteps(table, reg, power, frozen, self.device)
 
     def step_numbers(self, size: StepSize, entity: int, relations: tuple[int, int]) -> int:
         return step_numbers(size, entity, relations)
@@ -156,23 +160,23 @@ class TorchEngine:
         return self.hold(coords).through_cores(entities, cores)
 
     def add_products(self, out: Tensor, block: int, weight: float, left: Rows, right: Rows) -> None:
-        a, b = (x.index_select(0, self._device.positions(rows)) for x, rows in (left, right))
+        a, b = (x.index_select(0, self.device.positions(rows)) for x, rows in (left, right))
         out[:, block].addcmul_(a, b, value=weight)
 
     def apply_cores(
         self, rows: Tensor, cores: Tensor, which: np.ndarray, transpose: bool
     ) -> Tensor:
-        return apply_cores(rows, cores, which, transpose, self._device)
+        return apply_cores(rows, cores, which, transpose, self.device)
 
     def ranks(
         self, queries: Queries, candidates: Sequence[Tensor], answers: Groups, known: Groups
     ) -> np.ndarray:
-        return Candidates(candidates, self._device).ranks(queries, answers, known)
+        return Candidates(candidates, self.device).ranks(queries, answers, known)
 
     def top_k(
         self, queries: Queries, candidates: Sequence[Tensor], excluded: Groups, k: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        return Candidates(candidates, self._device).top_k(queries, excluded, k)
+        return Candidates(candidates, self.device).top_k(queries, excluded, k)
 
     def top_k_of_one(
         self, query: Tensor, candidates: Sequence[Tensor], barred: np.ndarray, k: int
@@ -190,9 +194,7 @@ class TorchEngine:
         k: int,
         floor: float,
     ) -> Pairs:
-        return Candidates(candidates, self._device).top_pairs(
-            queries, weighings, excluded, k, floor
-        )
+        return Candidates(candidates, self.device).top_pairs(queries, weighings, excluded, k, floor)
 
     def duplicates(self, profiles: Profiles, asked: np.ndarray | None, k: int) -> Pairs:
         with self._host as host:

@@ -10,6 +10,7 @@ from tensorkg.engines.base import FIRST_SQUARE, Corrupted, Form, Objective, Shar
 from tensorkg.engines.pytorch import losses
 from tensorkg.engines.pytorch.contracting import Contractions
 from tensorkg.engines.pytorch.device import Device
+from tensorkg.engines.pytorch.row_steps import TorchRowSteps
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
 
 
@@ -31,12 +32,16 @@ class TorchLearner:
         self._triples = device.positions(objective.triples)
         self._weights = device.floats(objective.weights)
         self._unknown = losses.Unknown(objective.unknown, device)
-        self.squares: Sequence[Tensor] = [torch.empty_like(table).flatten(1) for table in tables]
-        self.forget()
         self._parity, self._signs = device.floats(form.parity[:, None]), device.floats(form.signs)
         self._mirror = device.positions(form.mirror)
+        penalty = objective.reg, objective.power
+        self._steps = [
+            TorchRowSteps(table.flatten(1), *penalty, frozen, device, form.paired, tied)
+            for table, frozen, tied in zip(tables, objective.frozen, (None, self._tied))
+        ]
+        self.squares: Sequence[Tensor] = [steps.squares for steps in self._steps]
         relations = tables[1].flatten(1)
-        relations.copy_(self._tied(relations, self._parity))
+        relations.copy_(self._tied(relations, slice(None)))
 
     def forget(self) -> None:
         for squares in self.squares:
@@ -93,45 +98,13 @@ class TorchLearner:
             [*zip(places, (owed.flatten(1), found.rivals))],
             [*zip(places, found.uses)],
         )
-        loss = loss.double() + self._move(0, of_entities, uses, rates[0])
-        return loss + self._move(1, of_relations, [(coords[RELATION], found.uses[2])], rates[1])
+        loss = loss.double() + self._steps[0].add_up(of_entities, uses, rates[0])
+        uses = [(coords[RELATION], found.uses[2])]
+        return loss + self._steps[1].add_up(of_relations, uses, rates[1])
 
-    def _move(
-        self,
-        table: int,
-        gradients: Sequence[tuple[np.ndarray, Tensor]],
-        uses: Sequence[tuple[np.ndarray, Tensor]],
-        rate: float,
-    ) -> Tensor:
-        """Add up what each row is owed and step it, unless it is frozen. Give their penalty."""
-        device, objective, entries = self._device, self._objective, [*gradients, *uses]
-        rows, numbers = np.unique(np.concatenate([x for x, _ in entries]), return_inverse=True)
-        whole, all_squares = self._tables[table].flatten(1), self.squares[table]
-        gradient, weight = device.zeros(len(rows), whole.shape[1]), device.zeros(len(rows))
-        own_numbers = device.positions(numbers).split([len(x) for x, _ in entries])
-        for own, (_, amounts) in zip(own_numbers, entries):
-            (gradient if amounts.ndim > 1 else weight).index_add_(0, own, amounts)
-        frozen = int(rows.searchsorted(objective.frozen[table]))
-        moving, gradient = device.positions(rows[frozen:]), gradient[frozen:]
-        x, weight = whole.index_select(0, moving), objective.reg * weight[frozen:, None]
-        slope = x if objective.power == 2 else self._sizes(x).mul_(x)
-        cost = ((slope * x).sum(1, keepdim=True) * weight).sum()
-        gradient.addcmul_(slope, weight, value=objective.power)
-        if table and len(self._parity):
-            gradient = self._tied(gradient, self._parity[moving])
-        squares = all_squares.index_select(0, moving).addcmul_(gradient, gradient)
-        all_squares.index_copy_(0, moving, squares)
-        whole.index_copy_(0, moving, x.addcdiv_(gradient, squares.sqrt_(), value=-rate))
-        return cost + 0 * (x.sum() + squares.sum())  # NaN, once a row is no longer finite
-
-    def _sizes(self, x: Tensor) -> Tensor:
-        if not self._form.paired:
-            return x.abs()
-        real, imaginary = x.chunk(2, 1)
-        return (real * real).addcmul_(imaginary, imaginary).sqrt_().repeat(1, 2)
-
-    def _tied(self, x: Tensor, parity: Tensor) -> Tensor:
-        """The nearest rows that obey their ties."""
+    def _tied(self, x: Tensor, relations: Tensor | slice) -> Tensor:
+        """The nearest rows that obey these relations' ties."""
         if not len(self._parity):
             return x
+        parity = self._parity[relations]
         return torch.where(parity == 0, x, (x + parity * self._signs * x[:, self._mirror]) / 2)

@@ -76,7 +76,9 @@ def softmax(batch: Batch, rows: Tensor, offsets: Tensor, vectors: Tensor) -> Gra
         loops |= unknown.has(given, given, relations.repeat(2, 1))
     true, loop = ((queries * each).sum(1, keepdim=True) for each in (opposite, ends))
     rivals = torch.cat([scores.masked_fill_(spared, -np.inf), loop.masked_fill_(loops, -np.inf)], 1)
-    loss, pull, slopes = _softmax(true, rivals, torch.cat([weights[TAIL], weights[HEAD]])[:, None])
+    loss, pull, slopes = softmax_slopes(
+        true, rivals, torch.cat([weights[TAIL], weights[HEAD]])[:, None]
+    )
     slopes, looping, uses = slopes[:, :-1], slopes[:, -1:], weights[HEAD] + weights[TAIL]
     return Gradients(
         loss,
@@ -108,7 +110,9 @@ def relation_softmax(
         spared |= unknown.has(given, given.roll(size, 0), rows)
     scores = torch.addmm(offsets, pairs, vectors.T).masked_fill_(spared, -np.inf)
     true = (pairs[:size] * own.flatten(1)).sum(1, keepdim=True)
-    loss, pull, slopes = _softmax(true, torch.cat(scores.chunk(2), 1), weights[RELATION, :, None])
+    loss, pull, slopes = softmax_slopes(
+        true, torch.cat(scores.chunk(2), 1), weights[RELATION, :, None]
+    )
     slopes = torch.cat(slopes.chunk(2, 1))
     of_pairs = slopes @ vectors
     of_pairs[:size].addcmul_(pull, own.flatten(1))
@@ -133,17 +137,7 @@ def corrupted(batch: Batch, rows: Tensor, axes: Tensor, vectors: Tensor, margin:
     both, vectors = torch.stack(queries.chunk(2), 1), vectors.view(*rows.shape, -1)
     scores = (vectors @ both.mT).mul_(sides).sum(2)
     true = (queries[:size] * ends[size:]).sum(1, keepdim=True)
-    if margin:
-        costs = (1 + scores - true).clamp_(min=0)
-        slopes = shares * (costs > 0)
-        loss, pull = (shares * costs).sum(), -slopes.sum(1, keepdim=True)
-    else:
-        (costs, slopes), (cost, slope) = _softplus(scores), _softplus(-true)
-        loss, pull, slopes = (
-            (shares * costs).sum() + (weight * cost).sum(),
-            -weight * slope,
-            shares * slopes,
-        )
+    loss, pull, slopes = corrupted_slopes(true, scores, weight, shares, margin)
     slopes = slopes[:, :, None] * sides
     of_queries, of_ends = torch.cat((slopes.mT @ vectors).unbind(1)), torch.zeros_like(ends)
     of_queries[:size].addcmul_(pull, ends[size:])
@@ -153,7 +147,19 @@ def corrupted(batch: Batch, rows: Tensor, axes: Tensor, vectors: Tensor, margin:
     return Gradients(loss, of_queries, of_ends, (slopes @ both).flatten(0, 1), uses)
 
 
-def _softmax(true: Tensor, rivals: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def corrupted_slopes(
+    true: Tensor, rivals: Tensor, weights: Tensor, shares: Tensor, margin: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The loss, and its slopes in the true scores and the rivals'. `shares` weighs each rival."""
+    if margin:
+        costs = (1 + rivals - true).clamp_(min=0)
+        slopes = shares * (costs > 0)
+        return (shares * costs).sum(), -slopes.sum(1, keepdim=True), slopes
+    (costs, slopes), (cost, slope) = _softplus(rivals), _softplus(-true)
+    return (shares * costs).sum() + (weights * cost).sum(), -weights * slope, shares * slopes
+
+
+def softmax_slopes(true: Tensor, rivals: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The loss, and its slopes in the true scores and in the rivals', which they overwrite."""
     level = torch.maximum(true, rivals.amax(1, keepdim=True))
     own, powers = (true - level).exp_(), rivals.sub_(level).clamp_(min=-WIDEST_GAP).exp_()

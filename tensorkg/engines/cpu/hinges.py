@@ -1,0 +1,100 @@
+"""Σ_j weights[j] · max(a[i, j] + b[c, j], 0) for all rows i and c, and its slopes.
+
+It is to an L1 distance, or to a layer of ReLUs, what a matrix product is to a bilinear score.
+"""
+
+import numpy as np
+
+from tensorkg.compiling import kernel
+
+_CACHED_BYTES = 2**18  # of b's rows, while all of a's pass by
+
+
+@kernel
+def hinge_sums(a: np.ndarray, b: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Two rows of a meet four of b at a time. At the edges the last row stands in again."""
+    zero, step = a.dtype.type(0), 4 * max(_CACHED_BYTES // (4 * weights.nbytes), 1)
+    for first in range(0, len(b), step):
+        for i in range(0, len(a), 2):
+            k = min(i + 1, len(a) - 1)
+            x, y = a[i], a[k]
+            for c in range(first, min(first + step, len(b)), 4):
+                d, e, f = min(c + 1, len(b) - 1), min(c + 2, len(b) - 1), min(c + 3, len(b) - 1)
+                p, q, r, s = b[c], b[d], b[e], b[f]
+                xp = xq = xr = xs = yp = yq = yr = ys = zero
+                for j in range(len(weights)):
+                    w = weights[j]
+                    xp += w * _hinge(x[j] + p[j], zero)
+                    xq += w * _hinge(x[j] + q[j], zero)
+                    xr += w * _hinge(x[j] + r[j], zero)
+                    xs += w * _hinge(x[j] + s[j], zero)
+                    yp += w * _hinge(y[j] + p[j], zero)
+                    yq += w * _hinge(y[j] + q[j], zero)
+                    yr += w * _hinge(y[j] + r[j], zero)
+                    ys += w * _hinge(y[j] + s[j], zero)
+                out[i, c], out[i, d], out[i, e], out[i, f] = xp, xq, xr, xs
+                out[k, c], out[k, d], out[k, e], out[k, f] = yp, yq, yr, ys
+
+
+@kernel
+def _hinge(x: float, zero: float) -> float:
+    return zero if x < zero else x  # which keeps a NaN
+
+
+@kernel
+def active_sums(a: np.ndarray, b: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> None:
+    """out[i, j] = Σ_c slopes[i, c], over the c where a[i, j] + b[c, j] is positive."""
+    zero, last = a.dtype.type(0), len(b) - 1
+    step = 4 * max(_CACHED_BYTES // (4 * a.shape[1] * a.itemsize), 1)
+    out[:] = 0
+    for first in range(0, len(b), step):
+        for i in range(len(a)):
+            x, own, sums = a[i], slopes[i], out[i]
+            for c in range(first, min(first + step, len(b)), 4):
+                d, e, f = min(c + 1, last), min(c + 2, last), min(c + 3, last)
+                p, q, r, s = b[c], b[d], b[e], b[f]
+                of_p, of_q = own[c], own[d] if d > c else zero
+                of_r, of_s = own[e] if e > d else zero, own[f] if f > e else zero
+                for j in range(len(x)):
+                    bar, total = -x[j], sums[j]
+                    total += of_p if p[j] > bar else zero
+                    total += of_q if q[j] > bar else zero
+                    total += of_r if r[j] > bar else zero
+                    total += of_s if s[j] > bar else zero
+                    sums[j] = total
+
+
+@kernel
+def own_hinge_sums(a: np.ndarray, b: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """`hinge_sums`, where row i of a meets only the rows b[i]."""
+    zero = a.dtype.type(0)
+    for i in range(len(a)):
+        for c in range(b.shape[1]):
+            x, y, total = a[i], b[i, c], zero
+            for j in range(len(weights)):
+                total += weights[j] * _hinge(x[j] + y[j], zero)
+            out[i, c] = total
+
+
+@kernel
+def own_slopes(
+    a: np.ndarray,
+    b: np.ndarray,
+    weights: np.ndarray,
+    slopes: np.ndarray,
+    of_a: np.ndarray,
+    of_b: np.ndarray,
+    of_weights: np.ndarray,
+) -> None:
+    """The gradients of Σ slopes · `own_hinge_sums`."""
+    zero, of_weights[:] = a.dtype.type(0), 0
+    for i in range(len(a)):
+        x, of_x = a[i], of_a[i]
+        of_x[:] = 0
+        for c in range(b.shape[1]):
+            y, of_y, slope = b[i, c], of_b[i, c], slopes[i, c]
+            for j in range(len(weights)):
+                of_y[j] = weights[j] * (slope if x[j] + y[j] > zero else zero)
+            for j in range(len(weights)):
+                of_x[j] += of_y[j]
+                of_weights[j] += slope * _hinge(x[j] + y[j], zero)

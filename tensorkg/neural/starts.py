@@ -1,0 +1,58 @@
+"""Where a neural fit starts."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from tensorkg.graph.labels import find
+from tensorkg.models.starts import from_arrays, singular_vectors, spectral_factor
+from tensorkg.models.training import Problem
+from tensorkg.neural.parameters import ENTITY, RELATION
+
+if TYPE_CHECKING:
+    from tensorkg.models.base import Model
+    from tensorkg.neural.base import NeuralModel
+
+
+def drawn(model: "NeuralModel", problem: Problem) -> dict[str, np.ndarray]:
+    """The same draws in both precisions."""
+    shapes, start = model.factor_shapes(*problem.graph.shape[1:], problem.rank), {}
+    for name, each in model.parameters(problem.rank).items():
+        start[name] = problem.rng.standard_normal(shapes[name], np.float32)
+        start[name] *= each.spread
+        start[name] += each.centre(each.shape[0]) if callable(each.centre) else each.centre
+    if problem.solver.start_method == "spectral":
+        engine, cells = problem.engine, problem.cells.with_inverses()  # type: ignore[union-attr]
+        vectors = singular_vectors(problem, cells, problem.rank)
+        entities = spectral_factor(problem, vectors, engine.array(start["entities"]))
+        start["entities"] = engine.to_numpy(entities)
+    return start
+
+
+def given(
+    model: "NeuralModel", problem: Problem, fresh: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """The parameters that `init` has, with `fresh` rows for any labels that it lacks."""
+    init = problem.solver.init
+    if not hasattr(init, "checked_factors"):
+        return dict(zip(fresh, from_arrays(init, model, problem)))
+    factors = dict(zip(init.as_fitted().layout._fields, init.checked_factors()))
+    if init.bilinear or factors["entities"].shape[1] != problem.rank:
+        raise ValueError(f"init must be a model of tk.neural of rank {problem.rank}, not {init!r}.")
+    places, kept = _places(init, problem.graph.entities, problem.graph.relations), {}
+    for name, each in model.parameters(problem.rank).items():
+        old, rows = factors.get(name), places.get(each.owner)
+        if old is not None and old.shape[rows is not None :] == each.shape:
+            kept[name] = old if rows is None else fresh[name].astype(problem.engine.dtype)
+            if rows is not None:
+                kept[name][rows >= 0] = old[rows[rows >= 0]]
+    return kept
+
+
+def _places(old: "Model", entities: pd.Index, relations: pd.Index) -> dict[str, np.ndarray]:
+    places = {ENTITY: find(old.entities_, entities), RELATION: find(old.relations_, relations)}
+    if (places[ENTITY] < 0).all():
+        raise ValueError("The model given as init knows none of this graph's entities.")
+    return places

@@ -1,0 +1,164 @@
+"""WeExt: a translation model that also predicts the weights of its triples."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from torch import Tensor
+
+from tensorkg.checks import Seed, non_negative, one_of, require_finite_model
+from tensorkg.engines.base import Array
+from tensorkg.graph.coords import TAIL
+from tensorkg.models import inputs
+from tensorkg.models.training import Problem
+from tensorkg.neural.base import NeuralModel
+from tensorkg.neural.defaults import Habits
+from tensorkg.neural.metrics import Distance
+from tensorkg.neural.parameters import SHARED, Parameter, View, layer
+from tensorkg.neural.translations import STransE, TransE, TransH, Translation, TransR
+from tensorkg.solvers.settings import Solver
+
+_BASES = {cls.__name__: cls for cls in (TransE, TransH, TransR, STransE)}
+_HIDDEN = 300, 100, 50
+_INHERITED = {each.name: each.default for each in fields(NeuralModel)}
+K = dict(hr=0.3, hb=0.1)
+
+
+class WeExt(NeuralModel):
+    """Adds a weight predictor to TransE, TransH, TransR or STransE."""
+
+    options: ClassVar = ("base", "error", "emphasis")
+
+    def __init__(
+        self,
+        base: Translation | None = None,
+        *,
+        error: str = "squared",
+        emphasis: float = 1.0,
+        rank: int | None = None,
+        solver: Solver | None = None,
+        rules: Any = None,
+        dtype: Any = None,
+        device: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.base, self.error, self.emphasis = base, error, emphasis
+        given = rank, solver, rules, dtype, device, n_jobs, random_state, verbose
+        for (name, usual), own in zip(_INHERITED.items(), given):
+            setattr(self, name, getattr(base, name, usual) if own is None else own)
+
+    def set_params(self, **params: Any) -> Self:
+        """What every model takes is kept here, also when it is given by way of the base."""
+        base = params.get("base")
+        moved = {
+            x: getattr(base, x)
+            for x, usual in _INHERITED.items()
+            if getattr(base, x, usual) != usual
+        }
+        for name, value in params.items():
+            inner = name.removeprefix("base__")
+            moved[inner if inner.partition("__")[0] in _INHERITED else name] = value
+        if any(name.startswith("base__") for name in moved):  # on a copy, as for the solver
+            moved["base"] = clone(moved.get("base", self.base) or TransH())
+        return super().set_params(**moved)
+
+    def predict_weights(self, rows: Any) -> np.ndarray:
+        """The weight of each row, or of each triple of a graph, if it were a fact."""
+        self._require_fitted()
+        return self.predictions(inputs.positions(rows, self.entities_, self.relations_))["weight"]
+
+    def predictions(self, coords: np.ndarray) -> dict[str, np.ndarray]:
+        with self.scoring() as family:
+            weights = family.values(coords)
+        require_finite_model(weights)
+        return {"weight": weights}
+
+    def checked_options(self) -> dict[str, Any]:
+        return {
+            "base": {"model": type(self._base).__name__, **self._base.checked_options()},
+            "error": one_of("error", self.error, ("squared", "relative")),
+            "emphasis": non_negative("emphasis", self.emphasis),
+        }
+
+    def set_options(self, options: Mapping[str, Any]) -> Self:
+        base = _BASES[options["base"]["model"]]().set_options(options["base"])
+        return super().set_options({**options, "base": base})
+
+    @property
+    def _base(self) -> Translation:
+        if self.base is not None and type(self.base) not in _BASES.values():
+            raise ValueError(
+                f"base must be a {', '.join(_BASES)}, such as TransH(), not {self.base!r}."
+            )
+        return self.base or TransH()
+
+    @property
+    def habits(self) -> Habits:  # type: ignore[override]
+        return self._base.habits
+
+    @property
+    def run(self) -> int:  # type: ignore[override]
+        return self._base.run
+
+    @property
+    def title(self) -> str:
+        return f"{self._base.title}Ext"
+
+    predicts_values: ClassVar = True
+    level: ClassVar = Translation.level
+
+    def parameters(self, rank: int) -> dict[str, Parameter]:
+        own = self._base.parameters(rank)
+        for i, sizes in enumerate(pairwise((rank, *_HIDDEN, 1)), 1):
+            own[f"layer_{i}"] = layer(*sizes, rate=K["hr"])
+            own[f"biases_{i}"] = Parameter(SHARED, sizes[1:], rate=K["hb"])
+        return own | {"weight_range": Parameter(SHARED, (2,), rate=0)}
+
+    def width(self, rank: int) -> int:
+        return max(rank, *_HIDDEN)
+
+    def query(self, p: View, given: Tensor, end: int) -> Tensor:
+        return self._base.query(p, given, end)
+
+    def answer(self, p: View, rows: Tensor, end: int) -> Tensor:
+        return self._base.answer(p, rows, end)
+
+    def metric(self, p: View) -> Distance:
+        return self._base.metric(p)
+
+    def value(self, p: View, queries: Tensor, answers: Tensor) -> Tensor:
+        low, high = p.weight_range
+        share = self._share(p, self.metric(p).gaps(queries, answers))
+        return torch.lerp(low, high, share.clamp(0, 1))
+
+    def more_loss(
+        self, p: View, queries: Tensor, answers: Tensor, end: int, values: Array, trust: Array
+    ) -> Tensor:
+        gaps = self.metric(p).gaps(queries, answers[:, :, :1])
+        share = self._share(p, gaps if end == TAIL else -gaps)[..., 0]
+        (low, high), stated = p.weight_range.detach(), p.device.floats(values)
+        spread = (high - low).clamp(min=1e-30)
+        if self.error == "squared":
+            errors = (share - (stated - low) / spread).square() * 10
+        else:
+            errors = (low + share * spread - stated).abs() / stated
+        return self.emphasis * (p.device.floats(trust) * errors).sum()
+
+    def start(self, problem: Problem) -> tuple[dict[str, np.ndarray], bool]:
+        start, fresh = super().start(problem)
+        values = problem.graph.values[problem.graph.values > 0]
+        return start | {"weight_range": np.array([values.min(), values.max()])}, fresh
+
+    def _share(self, p: View, x: Tensor) -> Tensor:
+        """How far each weight is from the least of the range to the most."""
+        for i in range(1, len(_HIDDEN) + 2):
+            x = p.product(x.relu_() if i > 1 else x, getattr(p, f"layer_{i}")) + getattr(
+                p, f"biases_{i}"
+            )
+        return x[..., 0] + 0.5
