@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 import files
 import links
+import neural
 import numpy as np
 import questions
 import scale
@@ -220,10 +221,13 @@ TABLES = {
         *files.TABLES,
         *questions.TABLES,
         *scale.TABLES,
+        *neural.TABLES,
     )
 } | {
     "reading": lambda: files.reading(peer_python),
     "epoch": lambda: links.epoch(pykeen_epoch()),
+    "neural_epoch": lambda: neural.neural_epoch(peer),
+    "neural_ranking": lambda: neural.neural_ranking(peer),
     "links": lambda: links.links(pykeen_epoch()),
     "discovery": lambda: questions.discovery(pykeen_epoch()),
 }

@@ -51,6 +51,28 @@ MODELS = LEAST_SQUARES | {
 }
 
 
+def neural(name, base=None, **usual):
+    """Builds a neural model. Only then does torch load."""
+
+    def build(**options):
+        bases = [base()] if base else []
+        return getattr(tk.neural, name)(*bases, **usual | options)
+
+    return build
+
+
+NEURAL = {
+    **{name: neural(name) for name in ("TransE", "TransH", "TransR", "STransE")},
+    "TransE-L1": neural("TransE", norm=1),
+    "ConvE": neural("ConvE", filters=3),
+    "ConvKB": neural("ConvKB", filters=3),
+    "ERMLP": neural("ERMLP", hidden=3),
+    "NTN": neural("NTN", slices=3),
+    "TransHExt": neural("WeExt", neural("TransH")),
+    "STransEExt": neural("WeExt", neural("STransE", norm=1), error="relative", emphasis=2),
+}
+
+
 @pytest.fixture(params=MODELS)
 def make(request):
     """Builds each model with each of its solvers. Solver settings go by their own names."""

@@ -87,7 +87,9 @@ def test_a_saved_model_gives_the_answers_that_it_gave(path, mmap):
 
 
 def test_each_model_has_a_file_of_the_present_format():
-    assert {type(tk.load(path)) for path in SAVED.glob(f"format-{VERSION}/*.tkg")} == {*MODELS}
+    assert {type(tk.load(path)).__name__ for path in SAVED.glob(f"format-{VERSION}/*.tkg")} == {
+        *MODELS
+    }
 
 
 def test_the_files_pin_how_many_links_count(monkeypatch):

@@ -60,7 +60,7 @@ def _triples_by_relation(graph: "tk.KnowledgeGraph") -> dict[str, int]:
 
 def _summary(model: "Model") -> dict[str, Any]:
     return {
-        "model": type(model).__name__,
+        "model": model.title,
         "rank": model.rank,
         "entities": len(model.entities_),
         "relations": len(model.relations_),

@@ -146,7 +146,7 @@ class Model(Fitted):
         return self
 
     def _train(self, problem: Problem, keeper: Keeper) -> None:
-        state, course, name = keeper.state, keeper.state.course, type(self).__name__
+        state, course, name = keeper.state, keeper.state.course, self.title
         problem = problem.after(state.last)
         sweeps, scorer = range(problem.solver.max_iter), partial(self._scorer, problem)
         with progress_bar(
@@ -284,7 +284,7 @@ class Model(Fitted):
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _repr_html_(self) -> str:
-        return summary_html(type(self).__name__, summary(self))
+        return summary_html(self.title, summary(self))
 
     def obstacle(self, rule: Rule) -> str | None:
         """What keeps this model's scores from obeying the rule, if anything does."""

@@ -22,7 +22,7 @@ def require_room(model: "Model", problem: Problem) -> None:
     dense, whole = (_bytes(model, problem, factors, triples) for triples in (0, stored))
     problem.engine.require_room(
         Demand(factors * problem.engine.dtype.itemsize, dense, whole - dense),
-        f"{type(model).__name__} of rank {rank:,} on {n:,} entities and {m:,} relations",
+        f"{model.title} of rank {rank:,} on {n:,} entities and {m:,} relations",
         "Lower the rank, or leave out rare entities."
         + " negatives and batch_size count too." * isinstance(problem.solver, SGD),
     )

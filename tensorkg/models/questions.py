@@ -88,7 +88,7 @@ class HeldValues:
         self.triples = coords.compress(self.inside, axis=1)
 
     def guesses(self, family: Family, blind: float, scale: float = 1.0) -> np.ndarray:
-        """Each triple's predicted value times `scale`, or the blind guess if it has an unknown label."""
+        """Each triple's prediction times `scale`, or the blind guess if it has an unknown label."""
         guesses = np.full(len(self.graph), blind)
         guesses[self.inside] = family.values(self.triples).astype(np.float64) * scale
         return guesses

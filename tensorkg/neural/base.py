@@ -94,7 +94,10 @@ class NeuralModel(Model):
     def more_loss(
         self, p: View, queries: Tensor, answers: Tensor, end: int, values: Array, trust: Array
     ) -> Tensor | None:
-        """What some facts add to the objective. Each one's first answer is the true one."""
+        """What some facts add to the objective. Each one's first answer is the true one.
+
+        `trust` is their weight in the solver's loss, without the part that their values have in it.
+        """
         return None
 
     def start(self, problem: Problem) -> tuple[dict[str, np.ndarray], bool]:
@@ -105,7 +108,7 @@ class NeuralModel(Model):
         return start | starts.given(self, problem, start), False
 
     @property
-    def layout(self) -> Any:  # type: ignore[override]
+    def layout(self) -> Any:
         return layout(tuple(self.parameters(1)))
 
     @property
@@ -127,7 +130,7 @@ class NeuralModel(Model):
     def settled(self, settings: Solver, profile: Profile) -> tuple[Solver, Search]:
         assert isinstance(settings, SGD)
         if settings.relation_weight:
-            raise ValueError(f"{type(self).__name__} takes no relation_weight.")
+            raise ValueError(f"{self.title} takes no relation_weight.")
         return with_defaults(settings, self.habits, profile).resolve(profile), Search()
 
     def step_numbers(self, problem: Problem, step: StepSize) -> int:
@@ -140,13 +143,13 @@ class NeuralModel(Model):
         return 0
 
     def obstacle(self, rule: Rule) -> str:
-        return f"{type(self).__name__}, which ties no parameters. SimplE and ComplEx do"
+        return f"{self.title}, which ties no parameters. SimplE and ComplEx do"
 
     def to_tensorly(self) -> Any:
-        raise ValueError(f"{type(self).__name__} is no tensor factorization. See its factors_.")
+        raise ValueError(f"{self.title} is no tensor factorization. See its factors_.")
 
     def fold(self, folding: Folding) -> None:
-        (engine, new, factors, profile, rng), rank = folding, folding.factors[0].shape[1]
+        engine, new, factors, profile, rng = folding
         for factor in factors[: self.entity_factors()]:
             old = engine.to_numpy(factor[: new.first])
             draws = rng.normal(old.mean(0), old.std(0) / 10, factor[new.first :].shape)

@@ -141,11 +141,15 @@ class ConvKB(NeuralModel):
     def parameters(self, rank: int) -> dict[str, Parameter]:
         """The filters start as ±(h + r − t) less a threshold, so the score as a distance."""
         count = self.filters
-        filters = np.outer([1, 1, -1], np.resize([1, -1], count))
-        thresholds = np.arange(count) // 2 / count
+
+        def filters() -> np.ndarray:
+            return np.outer([1, 1, -1], np.resize([1, -1], count))
+
         return TransE().parameters(rank) | {
             "filters": Parameter(SHARED, (3, count), 0.01, 0.1, filters),
-            "filter_biases": Parameter(SHARED, (count,), 0.0, 0.1, -thresholds),
+            "filter_biases": Parameter(
+                SHARED, (count,), 0.0, 0.1, lambda: -(np.arange(count) // 2) / count
+            ),
             "weights": Parameter(SHARED, (rank, count), 0.0, 0.01, -0.3 / count),
             "bias": Parameter(SHARED, (1,)),
         }

@@ -10,7 +10,12 @@ _FEWEST_FACTS, _STEPS_PER_EPOCH, _MOST_EPOCHS = 64, 25, 5
 
 
 class Habits(NamedTuple):
-    """A model's usual settings for softmax. A small graph gets more epochs, to take `steps`."""
+    """A model's usual settings for softmax.
+
+    Attributes:
+        steps: A small graph gets more epochs, to take about so many.
+        slower: The learning rate of the other losses, over this one.
+    """
 
     learning_rate: float
     reg: float
@@ -18,6 +23,7 @@ class Habits(NamedTuple):
     batch_size: int = 1000
     epochs: int = 20
     steps: int = 800
+    slower: float = 1.0
 
 
 def with_defaults(settings: SGD, habits: Habits, profile: Profile) -> SGD:
@@ -36,5 +42,8 @@ def with_defaults(settings: SGD, habits: Habits, profile: Profile) -> SGD:
         "max_iter": round(habits.epochs * min(more, _MOST_EPOCHS)),
         "decay": True,
     }
-    usual |= {"negatives": habits.negatives} if settings.loss == "softmax" else {}
+    if settings.loss == "softmax":
+        usual["negatives"] = habits.negatives
+    else:
+        usual["learning_rate"] *= habits.slower
     return settings.changed(**{x: usual[x] for x in usual if getattr(settings, x) is None})

@@ -64,8 +64,9 @@ class NeuralFamily(Family):
         return self.engine.array(self._by_blocks(gradients, coords, self._factors[0].shape[1]))
 
     def components(self) -> Components:
-        name = type(self._model).__name__
-        raise ValueError(f"{name} is not a sum of components. CP, SimplE and RESCAL are.")
+        raise ValueError(
+            f"{self._model.title} is not a sum of components. CP, SimplE and RESCAL are."
+        )
 
     def all_scores(
         self, axis: int, asked: np.ndarray, only: np.ndarray | None = None

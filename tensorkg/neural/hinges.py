@@ -11,7 +11,8 @@ from tensorkg.engines.pytorch.device import Device
 
 
 def shared_hinges(queries: Tensor, answers: Tensor, weights: Tensor, device: Device) -> Tensor:
-    """Only for answers that all the runs share."""
+    if len(answers) > 1:
+        return torch.stack([_Shared.apply(*run, weights, device) for run in zip(queries, answers)])
     sums = _Shared.apply(queries.flatten(0, 1), answers.squeeze(0), weights, device)
     return sums.unflatten(0, queries.shape[:2])
 

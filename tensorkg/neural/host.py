@@ -83,6 +83,9 @@ def device_of(engine: Engine) -> Device:
     return getattr(engine, "device", None) or _Host(torch.device("cpu"), engine.dtype)
 
 
+@torch.inference_mode(False)
 def as_tensor(array: Any) -> Tensor:
-    """An engine's array, in the same memory. A mapped factor is read-only, and is only read."""
-    return array if isinstance(array, Tensor) else torch.from_dlpack(array)
+    """An engine's array in a form that autograd takes. torch takes a read-only one by DLPack."""
+    if not isinstance(array, Tensor):
+        return torch.from_dlpack(array)
+    return array.clone() if array.is_inference() else array

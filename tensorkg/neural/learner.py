@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tensorkg.neural.base import NeuralModel
 
 _SHARD_NUMBERS, _SHARD_SIZES = 2**18, (64, 1024)
+_PARALLEL_WORK = 150_000
 
 
 class _Shard(NamedTuple):
@@ -68,9 +69,10 @@ class NeuralLearner:
                 steps = engine.row_steps(matrix, reg * each.penalized, objective.power, frozen)
                 self._steps[name] = steps
         self.squares: Sequence[Array] = [steps.squares for steps in self._steps.values()]
-        # A shard's arrays should stay in cache, but each shard has a gradient of all that is shared.
+        # A shard's arrays should stay in cache, but each has a gradient of all that is shared.
         shared = sum(map(np.prod, model.factor_shapes(0, 0, rank).values()))
         size = np.clip(max(_SHARD_NUMBERS // model.width(rank), shared // 2048), *_SHARD_SIZES)
+        self._work = model.width(rank) * (4 if objective.loss == "softmax" else 1)
         self._shard_size = size if self._device.is_host else 2**31
 
     def forget(self) -> None:
@@ -80,7 +82,11 @@ class NeuralLearner:
     def step(
         self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared], rates: Sequence[float]
     ) -> Scalar:
-        found = self._engine.map(self._gradients, self._shards(batch, rivals))
+        shards = self._shards(batch, rivals)
+        if len(batch) * self._work < _PARALLEL_WORK:  # threads would only wait for the GIL
+            (found,) = self._engine.map(lambda every: [*map(self._gradients, every)], [shards])
+        else:
+            found = self._engine.map(self._gradients, shards)
         rows, uses = (
             {owner: np.concatenate([each[field][owner] for each in found]) for owner in "nm"}
             for field in (1, 2)
@@ -103,12 +109,12 @@ class NeuralLearner:
         """Softmax asks each fact for both ends. The other losses corrupt one, drawn anew."""
         shards = []
         for end in (TAIL, HEAD):
-            corrupted = isinstance(rivals, Corrupted)
-            own = np.flatnonzero(rivals[1][:, 0] == end) if corrupted else np.arange(len(batch))
+            own = np.arange(len(batch))
+            own = own[rivals.axes[:, 0] == end] if isinstance(rivals, Corrupted) else own
             count = max(round(len(own) / self._shard_size), 1)
             for part in np.array_split(own, count) if len(own) else ():
-                against = rivals[0][part] if corrupted else rivals[0]
-                shards.append(_Shard(batch[part], end, against, self._rng.integers(2**63)))
+                against = rivals.entities[part] if isinstance(rivals, Corrupted) else rivals[0]
+                shards.append(_Shard(batch[part], end, against, int(self._rng.integers(2**63))))
         return shards
 
     def _gradients(self, shard: _Shard) -> _Found:

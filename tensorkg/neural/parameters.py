@@ -21,8 +21,8 @@ class Parameter(NamedTuple):
     """An array of this shape for each entity, for each relation, or shared by all.
 
     Attributes:
-        spread, centre: The standard deviation and the mean of its start. The mean may be a
-            function of the length of its first axis.
+        spread, centre: The standard deviation and the mean of its start. A function stands for
+            a mean that is large, and so is made only once it is known to fit the memory.
         rate: Its learning rate, over the solver's.
         penalized: Whether the solver's `reg` applies to it.
     """
@@ -77,7 +77,7 @@ class Runs(NamedTuple):
     @classmethod
     def of(cls, relations: np.ndarray, longest: int) -> "Runs":
         """The relations are sorted."""
-        distinct = np.count_nonzero(np.diff(relations)) + 1
+        distinct = int(np.count_nonzero(np.diff(relations))) + 1
         runs, places = run_numbers(relations, min(longest, -(-len(relations) // distinct)))
         members = np.flatnonzero(places == 0)[:, None].repeat(places.max() + 1, axis=1)
         real = np.zeros(members.shape, bool)

@@ -17,12 +17,13 @@ if TYPE_CHECKING:
 
 
 def drawn(model: "NeuralModel", problem: Problem) -> dict[str, np.ndarray]:
-    """The same draws in both precisions."""
+    """The same draws in both precisions. More parameters change no other draw of the fit."""
+    rng = np.random.default_rng(problem.rng.integers(2**63))
     shapes, start = model.factor_shapes(*problem.graph.shape[1:], problem.rank), {}
     for name, each in model.parameters(problem.rank).items():
-        start[name] = problem.rng.standard_normal(shapes[name], np.float32)
+        start[name] = rng.standard_normal(shapes[name], np.float32)
         start[name] *= each.spread
-        start[name] += each.centre(each.shape[0]) if callable(each.centre) else each.centre
+        start[name] += each.centre() if callable(each.centre) else each.centre
     if problem.solver.start_method == "spectral":
         engine, cells = problem.engine, problem.cells.with_inverses()  # type: ignore[union-attr]
         vectors = singular_vectors(problem, cells, problem.rank)

@@ -14,7 +14,7 @@ from tensorkg.neural.metrics import Distance, Euclidean, Manhattan, Planar
 from tensorkg.neural.parameters import ENTITY, RELATION, RUN, Parameter, View, embedding
 
 # Scores grow at another pace with each kind of distance.
-_L1, _L2, _SQUARED = Habits(0.05, 0.05), Habits(0.4, 0.001), Habits(0.12, 0.007)
+_L1, _L2, _SQUARED = Habits(0.05, 0.05), Habits(0.4, 0.001, slower=0.3), Habits(0.12, 0.007)
 _SPREAD = 0.03
 
 
@@ -22,7 +22,7 @@ class Translation(NeuralModel):
     """Scores minus the distance from the head, moved by its relation's vector, to the tail."""
 
     habits = _SQUARED
-    level: ClassVar = 9.0
+    level: ClassVar = 2.0
 
     def parameters(self, rank: int) -> dict[str, Parameter]:
         return {
@@ -115,4 +115,4 @@ class STransE(_WithNorm):
 
 def _projection(rank: int, rate: float) -> Parameter:
     """It starts as the identity, and so the model as TransE."""
-    return Parameter(RELATION, (rank, rank), rate=rate * rank**-0.5, centre=np.identity)
+    return Parameter(RELATION, (rank, rank), rate=rate * rank**-0.5, centre=lambda: np.eye(rank))

@@ -18,18 +18,31 @@ from tensorkg.models.training import Problem
 from tensorkg.neural.base import NeuralModel
 from tensorkg.neural.defaults import Habits
 from tensorkg.neural.metrics import Distance
-from tensorkg.neural.parameters import SHARED, Parameter, View, layer
+from tensorkg.neural.parameters import SHARED, Parameter, View, biases, layer
 from tensorkg.neural.translations import STransE, TransE, TransH, Translation, TransR
 from tensorkg.solvers.settings import Solver
 
 _BASES = {cls.__name__: cls for cls in (TransE, TransH, TransR, STransE)}
 _HIDDEN = 300, 100, 50
+_LEAST_DEVIATION = 1e-4  # of the mean, in case all the weights are alike
 _INHERITED = {each.name: each.default for each in fields(NeuralModel)}
-K = dict(hr=0.3, hb=0.1)
 
 
 class WeExt(NeuralModel):
-    """Adds a weight predictor to TransE, TransH, TransR or STransE."""
+    """Adds a weight predictor to TransE, TransH, TransR or STransE.
+
+    A small network reads the vector whose length the base scores, and learns each fact's value.
+    Links are ranked as by the base.
+
+    Args:
+        base: By default `TransH()`. It supplies any of `Model`'s arguments that are not given here.
+        error: What the predictor lowers: the "squared" error, or the paper's "relative" one.
+        emphasis: The share of that error's gradient that reaches the base.
+
+    >>> rows = [("Ada", "met", "Bo", 0.9), ("Bo", "met", "Cy", 0.2), ("Cy", "met", "Di", 0.5)]
+    >>> WeExt(TransH(8), random_state=0).fit(rows).predict_weights(rows).argsort()
+    array([1, 2, 0])
+    """
 
     options: ClassVar = ("base", "error", "emphasis")
 
@@ -38,7 +51,7 @@ class WeExt(NeuralModel):
         base: Translation | None = None,
         *,
         error: str = "squared",
-        emphasis: float = 1.0,
+        emphasis: float = 0.02,
         rank: int | None = None,
         solver: Solver | None = None,
         rules: Any = None,
@@ -99,7 +112,7 @@ class WeExt(NeuralModel):
         return self.base or TransH()
 
     @property
-    def habits(self) -> Habits:  # type: ignore[override]
+    def habits(self) -> Habits:
         return self._base.habits
 
     @property
@@ -116,9 +129,11 @@ class WeExt(NeuralModel):
     def parameters(self, rank: int) -> dict[str, Parameter]:
         own = self._base.parameters(rank)
         for i, sizes in enumerate(pairwise((rank, *_HIDDEN, 1)), 1):
-            own[f"layer_{i}"] = layer(*sizes, rate=K["hr"])
-            own[f"biases_{i}"] = Parameter(SHARED, sizes[1:], rate=K["hb"])
-        return own | {"weight_range": Parameter(SHARED, (2,), rate=0)}
+            own[f"layer_{i}"] = layer(*sizes)
+            own[f"biases_{i}"] = biases(sizes[1])
+        return own | dict.fromkeys(
+            ("weight_scale", "weight_range"), Parameter(SHARED, (2,), rate=0)
+        )
 
     def width(self, rank: int) -> int:
         return max(rank, *_HIDDEN)
@@ -133,32 +148,32 @@ class WeExt(NeuralModel):
         return self._base.metric(p)
 
     def value(self, p: View, queries: Tensor, answers: Tensor) -> Tensor:
-        low, high = p.weight_range
-        share = self._share(p, self.metric(p).gaps(queries, answers))
-        return torch.lerp(low, high, share.clamp(0, 1))
+        mean, deviation = p.weight_scale
+        weights = mean + deviation * _predicted(p, self.metric(p).gaps(queries, answers))
+        return weights.clamp(*p.weight_range)
 
     def more_loss(
         self, p: View, queries: Tensor, answers: Tensor, end: int, values: Array, trust: Array
     ) -> Tensor:
         gaps = self.metric(p).gaps(queries, answers[:, :, :1])
-        share = self._share(p, gaps if end == TAIL else -gaps)[..., 0]
-        (low, high), stated = p.weight_range.detach(), p.device.floats(values)
-        spread = (high - low).clamp(min=1e-30)
-        if self.error == "squared":
-            errors = (share - (stated - low) / spread).square() * 10
-        else:
-            errors = (low + share * spread - stated).abs() / stated
-        return self.emphasis * (p.device.floats(trust) * errors).sum()
+        gaps = torch.lerp(gaps.detach(), gaps, self.emphasis)  # which scales only their gradient
+        (mean, deviation), stated = p.weight_scale.detach(), p.device.floats(values)
+        errors = _predicted(p, gaps if end == TAIL else -gaps)[..., 0] - (stated - mean) / deviation
+        errors = errors.square() if self.error == "squared" else errors.abs() * (deviation / stated)
+        return (p.device.floats(trust) * errors).sum()
 
     def start(self, problem: Problem) -> tuple[dict[str, np.ndarray], bool]:
         start, fresh = super().start(problem)
         values = problem.graph.values[problem.graph.values > 0]
+        deviation = max(values.std(), _LEAST_DEVIATION * values.mean())
+        start["weight_scale"] = np.array([values.mean(), deviation])
         return start | {"weight_range": np.array([values.min(), values.max()])}, fresh
 
-    def _share(self, p: View, x: Tensor) -> Tensor:
-        """How far each weight is from the least of the range to the most."""
-        for i in range(1, len(_HIDDEN) + 2):
-            x = p.product(x.relu_() if i > 1 else x, getattr(p, f"layer_{i}")) + getattr(
-                p, f"biases_{i}"
-            )
-        return x[..., 0] + 0.5
+
+def _predicted(p: View, x: Tensor) -> Tensor:
+    """The weights, in standard deviations from their mean."""
+    for i in range(1, len(_HIDDEN) + 2):
+        x = p.product(x.relu() if i > 1 else x, getattr(p, f"layer_{i}")) + getattr(
+            p, f"biases_{i}"
+        )
+    return x[..., 0]

@@ -20,9 +20,7 @@ def convergence(model: Model, *, ax: Axes | None = None) -> Axes:
     """The objective after each sweep and, if the fit had `valid`, the figure on that."""
     history, ax = require_model("convergence", model).history_, panel(ax)
     lines = ax.plot(history["objective"], marker=".")
-    ax.set(
-        xlabel="Sweep", ylabel="Objective", title=f"{type(model).__name__}: {model.stop_reason_}"
-    )
+    ax.set(xlabel="Sweep", ylabel="Objective", title=f"{model.title}: {model.stop_reason_}")
     ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     if history["objective"].max() > 20 * history["objective"].min() > 0:
         ax.set_yscale("log")
@@ -70,7 +68,7 @@ def rank_selection(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The table of `tk.compare`: MRR against time. A line joins the models that no faster one beats."""
+    """The table of `tk.compare`: MRR against time. A line joins those that no faster one beats."""
     if not {"model", "mrr", "fit_seconds"} <= {*getattr(table, "columns", ())}:
         raise TypeError("comparison takes the table that tk.compare gives.")
     ax, table = panel(ax, 7.2), table.dropna(subset="mrr").sort_values("fit_seconds")

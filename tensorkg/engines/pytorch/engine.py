@@ -60,6 +60,7 @@ class TorchEngine:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(np.errstate(all="ignore"))  # results are checked, not steps
+            stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.autocast(self.device.place.type, enabled=False))
             if (matmul := torch.backends.cuda.matmul).fp32_precision == "tf32":
                 stack.callback(setattr, matmul, "allow_tf32", True)
