@@ -1,12 +1,16 @@
 """Translation and neural models: accuracy, speed beside PyKEEN, weights, and a comparison."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from fits import data, test_mrr
 from links import fit_seconds
 from report import at_least, row, table, verdict
-from timing import median_seconds
+from timing import median_seconds, seconds
 
 import tensorkg as tk
+from tensorkg.graph.coords import among
 
 GOALS = [
     ("fb15k-237", "TransE", 0.29),
@@ -67,14 +71,22 @@ def weext():
     table("Links and weights, untuned", "Graph", "Model", *columns)
     for name in ("ppi5k", "cn15k"):
         train, valid, test = data(name)
-        fresh = test.subset(~tk.check(tk.CP(1).fit(train), test)["verdict"].eq("known").to_numpy())
-        for model in (tk.neural.TransH(), tk.neural.WeExt(), tk.SimplE(200, tk.WeightedALS(0))):
-            took, result = fit_seconds(model, name), tk.evaluate(model, test, [valid])
+        fresh = test.subset(~among(test.coords, train.coords))
+        unweighted = replace(train, values=np.sign(train.values))
+        for title, model, graph in [
+            ("TransH, without the weights", tk.neural.TransH(), unweighted),
+            ("TransH", tk.neural.TransH(), train),
+            ("TransHExt", tk.neural.WeExt(), train),
+            ("TransHExt, `emphasis=0`", tk.neural.WeExt(emphasis=0), train),
+            ("SimplE, `WeightedALS(unobserved=0)`", tk.SimplE(200, tk.WeightedALS(0)), train),
+        ]:
+            model.set_params(random_state=0, verbose=False)
+            took, result = seconds(partial(model.fit, graph)), tk.evaluate(model, test, [valid])
             mrrs = result.mrr, tk.evaluate(model, fresh, [valid]).mrr
             errors = result.mse, result.unrepeated_mse, result.constant_mse
             mrrs = (f"{x:.4f}" * (not model.bilinear) for x in mrrs)
             errors = (f"{x:.4f}" * model.predicts_values for x in errors)
-            row(name, model.title, *mrrs, *errors, f"{took:.0f}")
+            row(name, title, *mrrs, *errors, f"{took:.0f}")
 
 
 def compare():

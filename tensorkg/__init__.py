@@ -95,16 +95,18 @@ _HOMES = {
     "suggest_rules": "tasks.rule_mining",
     "write": "formats.writing",
 }
-_MODULES = ["datasets", "neural", "plot"]
+_NEURAL = "TransE", "TransH", "TransR", "STransE", "ConvE", "ConvKB", "ERMLP", "NTN", "WeExt"
+_MODULES = ["datasets", "plot"]
 __all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
+    if name in _MODULES or name == "neural":  # which is not listed, since it needs torch
         return import_module(f"tensorkg.{name}")
     if name in _HOMES:
         return getattr(import_module(f"tensorkg.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'tensorkg' has no attribute {name!r}")
+    hint = f". It is tk.neural.{name}" if name in _NEURAL else ""
+    raise AttributeError(f"module 'tensorkg' has no attribute {name!r}{hint}")
 
 
 def __dir__() -> list[str]:

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from tensorkg import _NEURAL
 from tensorkg.checks import flag
 from tensorkg.files import FilePath
 from tensorkg.models import storage
@@ -14,7 +15,6 @@ from tensorkg.models.rescal import RESCAL
 from tensorkg.models.simple import SimplE
 
 _BILINEAR = {cls.__name__: cls for cls in (SimplE, ComplEx, DistMult, CP, RESCAL, ASALSAN)}
-_NEURAL = "TransE", "TransH", "TransR", "STransE", "ConvE", "ConvKB", "ERMLP", "NTN", "WeExt"
 MODELS = (*_BILINEAR, *_NEURAL)
 
 

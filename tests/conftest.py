@@ -69,7 +69,7 @@ NEURAL = {
     "ERMLP": neural("ERMLP", hidden=3),
     "NTN": neural("NTN", slices=3),
     "TransHExt": neural("WeExt", neural("TransH")),
-    "STransEExt": neural("WeExt", neural("STransE", norm=1), error="relative", emphasis=2),
+    "STransEExt": neural("WeExt", neural("STransE", norm=1), error="relative", emphasis=0.5),
 }
 
 

@@ -67,7 +67,7 @@ def test_a_model_with_number_labels_answers_text(run):
         ("info latin.csv", "with --encoding."),
         ("fit facts.csv -o nowhere/m.tkg", "No such folder"),
         ("fit facts.csv -o facts.csv", "not a model file"),
-        ("fit facts.csv -o m.tkg --model transe", "SimplE or ComplEx or DistMult"),
+        ("fit facts.csv -o m.tkg --model rotate", "SimplE or ComplEx or DistMult"),
         ("fit facts.csv -o m.tkg --model rescal --solver weighted-als", "must be ALS"),
         ("fit facts.csv -o m.tkg --model cp --unobserved 3", "ALS has no --unobserved"),
         ("fit facts.csv -o m.tkg --nonnegative", "belongs to --solver ALS"),
@@ -170,7 +170,7 @@ def test_every_setting_of_sgd_is_an_option(run):
     wanted = tk.SGD("softmax", 7, 0.3, 9, 0.02, "l2", 4, "auto", False, 0.5, 0.2, 0)
     assert tk.load("m.tkg").solver_.get_params() == wanted.get_params()
     assert json.loads(run("info m.tkg --json"))["ignr"] is True
-    assert "--model simple" in run("fit facts.csv -o m.tkg --model cp --ignr", fails=True)
+    assert "CP has no --ignr" in run("fit facts.csv -o m.tkg --model cp --ignr", fails=True)
 
 
 def test_suggested_rules_can_be_given_back(run):

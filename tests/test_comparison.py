@@ -38,13 +38,14 @@ def test_the_table_has_what_evaluate_gives(splits):
     assert tk.compare(models, splits, on="valid")["mrr"][0] == models[0].score(valid, test)
 
 
-def test_data_may_be_splits_a_graph_rows_or_slices(splits, towns):
+def test_data_may_be_splits_a_graph_rows_or_slices(splits, towns, tmp_path):
     def mrr(data):
         return tk.compare(tk.CP(4), data)["mrr"].item()
 
     train, _, test = splits
     assert mrr((train, test)) == mrr([train, None, rows_of(test)]) == mrr((train, test.to_frame()))
-    assert mrr(towns) == mrr(rows_of(towns)) == mrr(towns.to_frame())
+    tk.write(towns, tmp_path / "towns.tsv")
+    assert mrr(tmp_path / "towns.tsv") == mrr(towns) == mrr(rows_of(towns)) == mrr(towns.to_frame())
     assert mrr(towns.to_slices()) > 0.1
 
 
@@ -56,6 +57,15 @@ def test_data_may_be_a_data_sets_name(benchmark_graph):
 def test_models_of_one_class_are_told_apart(splits):
     names = tk.compare([tk.CP(2), tk.CP(3), tk.CP(3)], splits)["model"].tolist()
     assert names == ["CP(rank=2)", "CP(rank=3)", "CP(rank=3) #3"]
+    models = [tk.neural.WeExt(rank=2, solver=QUICK, emphasis=x, n_jobs=1) for x in (0, 1)]
+    names = tk.compare([*models, tk.CP(2), tk.CP(2, tk.ALS(reg=1))], splits)["model"].tolist()
+    assert names == ["TransHExt(emphasis=0.0)", "TransHExt(emphasis=1.0)", "CP", "CP(reg=1)"]
+
+
+def test_triples_that_are_not_held_out_are_pointed_out(splits):
+    train, _, test = splits
+    with pytest.warns(UserWarning, match="3 of the test triples are in training"):
+        tk.compare(tk.CP(2), (train, rows_of(test) + rows_of(train)[:3]))
 
 
 def test_only_models_that_predict_values_have_an_mse(splits):
@@ -75,6 +85,8 @@ def test_a_fit_that_diverges_costs_no_other_row(splits):
     (legend, popularity) = tk.plot.comparison(table).get_legend().get_texts()
     assert (legend.get_text(), legend.get_parse_math()) == ("$x$", False)
     assert popularity.get_text() == "Popularity"
+    with pytest.raises(ValueError, match="nothing to draw"):
+        tk.plot.comparison(table[:1])
 
 
 def test_mistakes_are_refused_before_any_long_fit(splits, towns, monkeypatch):
@@ -82,6 +94,7 @@ def test_mistakes_are_refused_before_any_long_fit(splits, towns, monkeypatch):
     for models, data, options, message in [
         ([tk.CP(), tk.CP(0)], splits, {}, "rank"),
         ([tk.CP], splits, {}, "takes models first"),
+        ([tk.CP()], (towns, splits[2]), {}, "not held out"),
         ([], splits, {}, "takes models first"),
         ([tk.CP()], splits[::2], {"on": "valid"}, "no valid split"),
         ([tk.CP()], (splits[0], [("x", "y", "z")]), {}, "unknown to the model"),
@@ -92,11 +105,13 @@ def test_mistakes_are_refused_before_any_long_fit(splits, towns, monkeypatch):
 
 
 def test_the_command(run):
-    line = "compare facts.csv --rank 4 --model cp,rescal --model transe:rank=6,max-iter=2,norm=1"
+    line = "compare facts.csv --rank 4 --model cp,rescal --model simple:ignr"
+    line += " --model transe:rank=6,max-iter=2,norm=1"
     rows = json.loads(run(f"{line} --json --plot times.svg"))
     assert [(row["model"][:8], row["rank"]) for row in rows] == [
         ("CP", 4),
         ("RESCAL", 4),
+        ("simple:i", 4),
         ("transe:r", 6),
     ]
     assert "Seconds to fit" in Path("times.svg").read_text()
@@ -111,7 +126,8 @@ def test_the_command(run):
         ("--plot times.svg", "Choose another --plot"),
         ("--plot times.txt", "must end in"),
         ("--dataset umls", "Give either"),
-        ("--model cp:rank", "write each option"),
+        ("--valid parts/valid.tsv", "no --test to rank"),
+        ("--model cp:rank", "rank must be a whole number"),
         ("--model cp:norm=1", "CP has no --norm"),
     ]:
         assert message in run(f"compare facts.csv {more}", fails=True)

@@ -157,7 +157,8 @@ def test_the_tasks_that_refit(towns):
     rows = [*towns.to_frame().iloc[:, :3].itertuples(index=False), ("p0 0", "visits", "inn0 5")]
     model = quick("TransE", 4, rank=8).fit(rows)
     assert ("p0 0", "inn0 5") in zip(*tk.find_errors(model, 2, k=5)[["head", "tail"]].T.to_numpy())
-    assert tk.select_rank(model, towns, [1, 8], restarts=2)["recommended"].tolist() == [False, True]
+    ranks = tk.select_rank(model, towns, [2, 8], restarts=2)
+    assert (ranks["mrr"] > 3 * ranks["baseline"]).all()
     folds = tk.cross_validate_cells(model, towns, 2)
     assert (folds["auc_pr"] > 3 * folds["baseline"]).all()
 
@@ -189,6 +190,8 @@ def test_what_needs_a_bilinear_model_says_so(ask, message, scientists):
         (ERMLP(hidden=2.5), "hidden"),
         (NTN(slices=None), "slices"),
         (WeExt(ConvE()), "base must be"),
+        (WeExt(emphasis=2), "from 0 to 1"),
+        (ConvKB(solver=tk.SGD(init=TransE())), "not fitted"),
         (WeExt(TransH), "base must be"),
         (WeExt(error="absolute"), "error must be"),
         (TransH(solver=tk.SGD(learning_rate=1e20)), "diverged"),
@@ -225,10 +228,12 @@ def test_entities_in_no_fact_learn_to_score_low(towns):
 def test_options_set_after_the_fit_leave_its_answers_alone(scientists):
     for model, change in [
         (quick("ConvKB"), {"filters": 9}),
+        (quick("TransE"), {"norm": 3}),
         (quick("TransHExt"), {"base": TransR()}),
     ]:
-        before = model.fit(scientists).score_triples(scientists)
+        before, title = model.fit(scientists).score_triples(scientists), model.title
         assert np.array_equal(model.set_params(**change).score_triples(scientists), before)
+        assert model.title == title
 
 
 def test_a_start_is_matched_by_label_and_by_name(towns, scientists):
@@ -242,6 +247,8 @@ def test_a_start_is_matched_by_label_and_by_name(towns, scientists):
             check_names=False,
         )
     assert quick("TransE", 1, first.factors_).fit(towns).score(towns) > 0.8 * first.score(towns)
+    ntn = quick("NTN", 1, quick("ConvKB").fit(towns)).set_params(solver__learning_rate=1e-9)
+    assert_allclose(ntn.fit(towns).factors_.weights, 1, 1e-6)  # ConvKB's are of another kind
     assert np.isfinite(quick("NTN", 1, "spectral").fit(towns).factors_.entities).all()
     for init, message in [(tk.CP(6).fit(towns), "tk.neural of rank 6"), (first, "knows none")]:
         with pytest.raises(ValueError, match=message):
@@ -264,10 +271,24 @@ def test_weext_predicts_links_and_weights(weighted, error):
     result, weights = tk.evaluate(model, test), model.predict_weights(test)
     assert result.mrr > 2 * result.popularity_mrr
     assert result.mse == pytest.approx(np.mean((weights - test.values) ** 2))
-    assert result.mse < result.constant_mse / 3
+    assert result.mse < result.constant_mse / (3 if error == "squared" else 1)
     assert np.array_equal(tk.check(model, test)["weight"], weights)
     for table in (model.complete("p0 5", "visits", k=2), tk.discover(model, k=2)):
         assert_allclose(table["weight"], model.predict_weights(table.iloc[:, :3]), 1e-5)
+
+
+def test_weext_learns_only_the_weights_that_it_is_told_to_trust():
+    rows = [
+        ("a", "r", "b", 1e25),
+        ("b", "r", "c", 2e25),
+        ("c", "r", "a", 0),
+        ("a", "r", "c", -1e29),
+    ]
+    model = quick("TransHExt").fit(rows, sample_weight=[1, 1, 1, 0])
+    assert_allclose(model.factors_.weight_range, [1e25, 2e25], 1e-6)
+    assert_allclose(model.factors_.weight_scale, [1.5e25, 0.5e25], 1e-6)
+    with pytest.raises(ValueError, match="learns positive weights"):
+        model.fit(rows)
 
 
 def test_weights_scale_with_the_values(weighted):
@@ -279,17 +300,30 @@ def test_weights_scale_with_the_values(weighted):
 
 def test_weext_takes_the_settings_of_its_base():
     base = TransE(7, random_state=3, norm=1)
-    model = clone(WeExt(base, n_jobs=1))
+    model = clone(WeExt(base, n_jobs=1).set_params(random_state=None))
     assert (model.title, model.rank, model.random_state, model.n_jobs) == ("TransEExt", 7, 3, 1)
     model = WeExt(base).set_params(base__rank=9, base__norm=2, base__solver__reg=0.5)
     assert (model.rank, model.base.norm, model.solver.reg, base.norm) == (9, 2, 0.5, 1)
-    assert (WeExt().title, model.set_params(base=TransR(4)).rank) == ("TransHExt", 4)
+    assert (WeExt().title, model.set_params(base=TransR()).rank) == ("TransHExt", 100)
+    assert WeExt(rank=32).set_params(base=TransE(8)).rank == 32
+
+
+def test_without_emphasis_the_links_are_the_bases(weighted):
+    base = quick("TransH").set_params(solver__batch_size=1500)
+    assert same_factors(WeExt(base, emphasis=0).fit(weighted[0]), base.fit(weighted[0]))
+
+
+def test_the_papers_conve_fits_a_small_machine(towns, monkeypatch):
+    sizes = []
+    monkeypatch.setattr("tensorkg.engines.cpu.engine.require_memory", lambda x, *_: sizes.append(x))
+    ConvE(solver=tk.SGD(max_iter=1, batch_size=500), filters=32).fit(towns)
+    assert 1e8 < sizes[0] < 1e9
 
 
 def test_the_commands_take_neural_models(run):
-    run("fit facts.csv -o m.tkg --model TransEExt --norm 1 --emphasis 2 --rank 4 --max-iter 2")
+    run("fit facts.csv -o m.tkg --model TransEExt --norm 1 --emphasis 1 --rank 4 --max-iter 2")
     base = {"model": "TransE", "norm": 1}
-    assert tk.load("m.tkg").options_ == {"base": base, "error": "squared", "emphasis": 2}
+    assert tk.load("m.tkg").options_ == {"base": base, "error": "squared", "emphasis": 1}
     assert "MRR" in run("evaluate m.tkg facts.csv")
     assert "weight" in run("complete m.tkg --relation", "lived in", "--tail", "Paris")
     assert "TransEExt" in run("info m.tkg")
@@ -301,7 +335,7 @@ def test_the_commands_take_neural_models(run):
 def test_only_this_package_needs_torch(scientists, tmp_path):
     quick("TransE").fit(scientists).save(tmp_path / "m.tkg")
     script = (
-        "import sys, tensorkg as tk, tensorkg.cli; tk.compare, tk.load\n"
+        "import sys, tensorkg as tk, tensorkg.cli; from tensorkg import *\n"
         "assert 'torch' not in sys.modules; sys.modules['torch'] = None\n"
         f"tk.load({str(tmp_path / 'm.tkg')!r})"
     )

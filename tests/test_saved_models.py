@@ -41,6 +41,18 @@ def models():
     rows = [(h, t % 2, t) for h in range(4) for t in range(4, 330) if h == 0 or (h + t) % 5 < 2]
     hubs, _, held = tk.KnowledgeGraph.from_triples(rows).split(0, 60, random_state=0)
     yield "CP", tk.calibrate(tk.CP(2, **options).fit(hubs), held, random_state=0)
+    neural, few = tk.neural, {"solver": tk.SGD(max_iter=5, init="random"), **options}
+    for model in [
+        *(cls(3, **few) for cls in (neural.TransH, neural.TransR, neural.STransE)),
+        neural.TransE(3, norm=1, **few),
+        neural.ConvE(12, filters=2, dropout=0.1, **few),
+        neural.ConvKB(3, filters=2, l2=0.01, **few),
+        neural.ERMLP(3, hidden=5, **few),
+        neural.NTN(3, slices=2, **few),
+    ]:
+        yield model.title, model.fit(demo)
+    weighted = demo.to_frame().assign(value=1.0 + np.arange(len(demo)) % 3)
+    yield "WeExt", neural.WeExt(neural.TransE(3), error="relative", **few).fit(weighted)
 
 
 def answers(model):
@@ -69,6 +81,10 @@ def answers(model):
     }
     if model.calibration_:
         numbers["probabilities"] = tk.check(model, rows)["probability"]
+    if not model.bilinear:  # ConvE's heads have parameters of their own
+        numbers["heads"] = model.complete(None, rows[0][1], ends[0], k=3)["score"]
+    if hasattr(model, "predict_weights"):
+        numbers["weights"] = model.predict_weights(rows)
     if model.attributes_ is not None:
         numbers["attributes"] = model.score_attributes(ends[:3]).to_numpy().ravel()
     return texts, {name: [float(f"{x:.7g}") for x in each] for name, each in numbers.items()}

@@ -42,6 +42,8 @@ def compare(
         raise ValueError(
             "Give either files, with any --test, --valid and --symmetric, or --dataset."
         )
+    if (test or valid) and on in ("test", "valid") and not (test if on == "test" else valid):
+        raise ValueError(f"There is no --{on} to rank. Give it, or choose the other with --on.")
     if plot:
         _check_plot(plot, [*(files or ()), *filter(None, (test, valid))], show.force)
     shared = {"seed": seed, "n_jobs": n_jobs, "device": device, "quiet": quiet}
@@ -63,10 +65,12 @@ def _options(text: str) -> dict[str, Any]:
     name, _, rest = text.partition(":")
     options: dict[str, Any] = {"model": name.strip()}
     for setting in rest.split(",") if rest else ():
-        option, equals, value = setting.partition("=")
-        if not equals:
-            raise ValueError(f"In --model {text}, write each option as a name, =, and its value.")
-        (options[option.strip().replace("-", "_")],) = values(value)
+        option, equals, value = setting.strip().partition("=")
+        option = option.strip().removeprefix("--").replace("-", "_")
+        if not equals:  # a flag
+            options[option.removeprefix("no_")] = not option.startswith("no_")
+        else:
+            options[option] = value if option == "init" else values(value)[0]
     return options
 
 

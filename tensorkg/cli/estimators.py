@@ -84,7 +84,7 @@ def built(given: dict[str, Any]) -> "Model":
     estimator.set_params(solver=solver(), random_state=settings.pop("seed"))
     estimator.set_params(verbose=False if settings.pop("quiet") else None)
     if "init" in settings:
-        settings["init"] = _start(str(settings["init"]))
+        settings["init"] = _start(settings["init"])
     known = estimator.get_params()
     for option, value in settings.items():
         places = [x for x in (option, f"solver__{option}", f"base__{option}") if x in known]

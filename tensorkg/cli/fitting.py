@@ -84,7 +84,8 @@ def fit(
         if not checkpoint:
             kept.expanduser().unlink(missing_ok=True)
     if estimator.verbose is not False:
-        summary = f"{len(estimator.history_)} sweeps, {seconds:.1f} s"
+        sweeps = len(estimator.history_)
+        summary = f"{sweeps} sweep{'s' * (sweeps > 1)}, {seconds:.1f} s"
         summary += "" if error is None else f", relative error {error:.4f}"
         note(f"Fitted {estimator.title} to {size_of(graph)}: {summary}.")
         note(f"Saved {output}")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -195,8 +195,9 @@ class Fitted(BaseEstimator, ABC):
 
     def as_fitted(self) -> Self:
         """With the options of the last fit, which `set_params` may since have changed."""
-        if self.checked_options() == self.options_:
-            return self
+        with suppress(ValueError):  # a bad option is a changed one
+            if self.checked_options() == self.options_:
+                return self
         return copy(self).set_options(self.options_)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -102,7 +102,8 @@ def _from_model(old: "Model", model: "Model", problem: Problem, least: int) -> l
     factors, graph = old.checked_factors(), problem.graph
     if type(old) is not type(model) or factors[0].shape[1] != problem.rank:
         raise ValueError(
-            f"init must be a {type(model).__name__} of rank {problem.rank}, not {old!r}."
+            f"init must be a {model.title} of rank {problem.rank}, like the model to fit, not a "
+            f"{old.title} of rank {factors[0].shape[1]}."
         )
     if (find(old.entities_, graph.entities) < 0).all():
         raise ValueError("The model given as init knows none of this graph's entities.")

@@ -1,5 +1,6 @@
 """What the neural models share. Each adds only its parameters and its score."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -23,7 +24,7 @@ from tensorkg.neural.family import NeuralFamily
 from tensorkg.neural.host import HostEngine
 from tensorkg.neural.learner import NeuralLearner
 from tensorkg.neural.metrics import Metric
-from tensorkg.neural.parameters import ENTITY, RELATION, SHARED, Parameter, View, layout
+from tensorkg.neural.parameters import PER_ENTITY, PER_RELATION, SHARED, Parameter, View, layout
 from tensorkg.solvers.fold_in import fold_by_gradients
 from tensorkg.solvers.profile import Profile
 from tensorkg.solvers.settings import SGD, Search, Solver
@@ -31,7 +32,7 @@ from tensorkg.solvers.sgd import Recipe, sgd
 from tensorkg.solvers.sweeps import Sweep
 from tensorkg.workers import Workers
 
-_STEP_COPIES = 12  # of a batch's widest array, for the passes there and back
+_STEP_COPIES = 4  # of a batch's widest array, for the passes there and back
 
 
 @dataclass(repr=False, eq=False)
@@ -66,7 +67,7 @@ class NeuralModel(Model):
 
     @abstractmethod
     def parameters(self, rank: int) -> dict[str, Parameter]:
-        """By name. `entities` is the first, and those of entities come before all others."""
+        """First come those of entities, led by `entities`, and then those of relations."""
 
     @abstractmethod
     def query(self, p: View, given: Tensor, end: int) -> Tensor:
@@ -113,6 +114,7 @@ class NeuralModel(Model):
 
     @property
     def axes(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Each one's owner, and "r" if it is an embedding."""
         return tuple(each.owner + "r" * each.penalized for each in self.parameters(1).values())
 
     @property
@@ -120,7 +122,7 @@ class NeuralModel(Model):
         return 1.0
 
     def factor_shapes(self, n: int, m: int, rank: int) -> dict[str, tuple[int, ...]]:
-        rows = {ENTITY: (n,), RELATION: (m,), SHARED: ()}
+        rows = {PER_ENTITY: (n,), PER_RELATION: (m,), SHARED: ()}
         return {name: rows[x.owner] + x.shape for name, x in self.parameters(rank).items()}
 
     def engine(self, dtype: np.dtype, workers: Workers | None = None) -> Engine:
@@ -134,10 +136,13 @@ class NeuralModel(Model):
         return with_defaults(settings, self.habits, profile).resolve(profile), Search()
 
     def step_numbers(self, problem: Problem, step: StepSize) -> int:
-        rows = 2 * step.triples * (3 + step.corruptions) + step.entities * step.triples // 16
-        owned = sum(map(np.prod, self.factor_shapes(0, step.triples, problem.rank).values()))
+        runs = step.triples // self.run + 1  # each has its relation's rows
+        owned = sum(map(math.prod, self.factor_shapes(0, runs, problem.rank).values()))
+        rows = 2 * step.triples * (3 + step.corruptions) + step.entities * (
+            runs if self.run > 1 else 2
+        )
         scores = 2 * step.triples * step.entities
-        return int(_STEP_COPIES * (rows * self.width(problem.rank) + scores + owned // self.run))
+        return _STEP_COPIES * (rows * self.width(problem.rank) + scores + owned)
 
     def working_numbers(self, problem: Problem, triples: int) -> int:
         return 0

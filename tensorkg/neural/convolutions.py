@@ -20,8 +20,8 @@ from tensorkg.neural.base import NeuralModel
 from tensorkg.neural.defaults import Habits
 from tensorkg.neural.metrics import Hinges, Metric
 from tensorkg.neural.parameters import (
-    ENTITY,
-    RELATION,
+    PER_ENTITY,
+    PER_RELATION,
     SHARED,
     Parameter,
     View,
@@ -63,10 +63,10 @@ class ConvE(NeuralModel):
 
     def parameters(self, rank: int) -> dict[str, Parameter]:
         return {
-            "entities": embedding(ENTITY, rank, 0.3),
-            "entity_biases": Parameter(ENTITY, (1,)),
-            "relations": embedding(RELATION, rank, 1.0),
-            "inverses": embedding(RELATION, rank, 1.0),
+            "entities": embedding(PER_ENTITY, rank, 0.3),
+            "entity_biases": Parameter(PER_ENTITY, (1,)),
+            "relations": embedding(PER_RELATION, rank, 1.0),
+            "inverses": embedding(PER_RELATION, rank, 1.0),
             "filters": layer(_patches(rank).shape[1] - 1, self.filters),
             "filter_biases": biases(self.filters),
             "dense": layer(self.width(rank), rank, rate=0.3),

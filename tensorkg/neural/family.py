@@ -14,9 +14,8 @@ from tensorkg.engines.base import Array, Engine, Groups, Pairs, Weighing
 from tensorkg.engines.cpu.layout import Span, even_blocks
 from tensorkg.engines.cpu.tables import ScoreTable
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
-from tensorkg.neural import parameters
 from tensorkg.neural.host import as_tensor, device_of
-from tensorkg.neural.parameters import Runs, View
+from tensorkg.neural.parameters import PER_ENTITY, PER_RELATION, Runs, View
 from tensorkg.scoring.components import Components
 from tensorkg.scoring.families import Family
 
@@ -49,7 +48,7 @@ class NeuralFamily(Family):
         if axis != RELATION:
             return [self._factors[0]]
         owned = zip(self._factors, self._declared.values())
-        rows = [x.reshape(len(x), -1) for x, each in owned if each.owner == parameters.RELATION]
+        rows = [x.reshape(len(x), -1) for x, each in owned if each.owner == PER_RELATION]
         return [self.engine.backend.concatenate(rows, 1)]
 
     def queries(self, axis: int, coords: np.ndarray) -> Array:
@@ -71,8 +70,9 @@ class NeuralFamily(Family):
     def all_scores(
         self, axis: int, asked: np.ndarray, only: np.ndarray | None = None
     ) -> np.ndarray:
-        table = self._table(axis, asked, only, finished=True)
-        return np.vstack(self.engine.map(table.block, table.spans))
+        order = np.argsort(asked[RELATION], kind="stable")
+        table = self._table(axis, asked[:, order], only, finished=True)
+        return np.vstack(self.engine.map(table.block, table.spans))[np.argsort(order)]
 
     def ranks(self, axis: int, asked: np.ndarray, answers: Groups, known: Groups) -> np.ndarray:
         return self._table(axis, asked, None).ranks(answers, known)
@@ -107,7 +107,8 @@ class NeuralFamily(Family):
         self, axis: int, asked: np.ndarray, only: np.ndarray | None, finished: bool = False
     ) -> ScoreTable:
         """Of the scores if `finished`, and otherwise of their keys."""
-        labels = np.arange(len(self._rows_of(axis))) if only is None else only
+        table = self._factors[self._model.entity_factors() if axis == RELATION else 0]
+        labels = range(len(table)) if only is None else only
         size = int(np.clip(_BLOCK_SCORES // max(len(labels), 1), *_BLOCK_QUERIES))
         cuts = np.flatnonzero(np.diff(asked[RELATION])) + 1 if self._model.run > 1 else ()
         parts = pairwise([0, *cuts, asked.shape[1]]) if len(labels) and asked.size else ()
@@ -124,10 +125,6 @@ class NeuralFamily(Family):
             return scores
 
         return ScoreTable(self.engine, spans, block, partial(self._slack, axis, asked, only))
-
-    def _rows_of(self, axis: int) -> Tensor:
-        owner = parameters.RELATION if axis == RELATION else parameters.ENTITY
-        return next(self._tensors[name] for name, x in self._declared.items() if x.owner == owner)
 
     def _against(
         self, end: int, asked: np.ndarray, only: np.ndarray | None, finished: bool
@@ -197,10 +194,10 @@ class NeuralFamily(Family):
 
     def _entities(self, which: np.ndarray | slice) -> Tensor:
         places = which if isinstance(which, slice) else self._device.positions(which)
-        return self._model.entity_rows(self._taken(parameters.ENTITY, places))
+        return self._model.entity_rows(self._taken(PER_ENTITY, places))
 
     def _view(self, relations: np.ndarray) -> View:
-        own = self._taken(parameters.RELATION, self._device.positions(relations))
+        own = self._taken(PER_RELATION, self._device.positions(relations))
         return View(self._tensors | own, self._declared, self._device)
 
     def _taken(self, owner: str, places: Tensor | slice) -> dict[str, Tensor]:

@@ -45,8 +45,9 @@ class _Shared(torch.autograd.Function):
         context.device, out = device, device.empty(len(a), len(b))
         if device.is_host:
             hinge_sums(*_arrays(a, b, weights, out))
-        for span in () if device.is_host else device.spans(len(a), b.numel()):
-            out[span] = (a[span, None] + b).relu_() @ weights
+        else:
+            for span in device.spans(len(a), b.numel()):
+                out[span] = (a[span, None] + b).relu_() @ weights
         return out
 
     @staticmethod
@@ -61,8 +62,9 @@ def _active(a: Tensor, b: Tensor, slopes: Tensor, device: Device) -> Tensor:
     out = device.empty(*a.shape)
     if device.is_host:
         active_sums(*_arrays(a, b, slopes, out))
-    for span in () if device.is_host else device.spans(len(a), b.numel()):
-        out[span] = (slopes[span, None] @ (a[span, None] + b).gt_(0))[:, 0]
+    else:
+        for span in device.spans(len(a), b.numel()):
+            out[span] = (slopes[span, None] @ (a[span, None] + b).gt_(0))[:, 0]
     return out
 
 

@@ -4,10 +4,12 @@ torch's own threads gain little on arrays of a batch's size, change the rounding
 number, and hang after a fork. So each of our threads runs a serial torch on a share of the work.
 """
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,7 +35,7 @@ class HostEngine(CpuEngine):
 
     def __exit__(self, *error: object) -> None:
         with HostEngine._lock:
-            HostEngine._users -= 1
+            HostEngine._users = max(HostEngine._users - 1, 0)
             torch.set_num_threads(HostEngine._usual)
         super().__exit__(*error)
 
@@ -44,6 +46,15 @@ class HostEngine(CpuEngine):
                 return job(item)
 
         return super().map(serially, items)
+
+
+def _forget_other_threads() -> None:
+    """They do not exist in a forked child, and will never leave."""
+    HostEngine._lock, HostEngine._users = threading.Lock(), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 def _use_threads(count: int) -> None:
@@ -85,7 +96,7 @@ def device_of(engine: Engine) -> Device:
 
 @torch.inference_mode(False)
 def as_tensor(array: Any) -> Tensor:
-    """An engine's array in a form that autograd takes. torch takes a read-only one by DLPack."""
+    """An engine's array in a form that autograd takes."""
     if not isinstance(array, Tensor):
-        return torch.from_dlpack(array)
+        return torch.from_numpy(np.require(array, requirements="W"))
     return array.clone() if array.is_inference() else array

@@ -12,8 +12,8 @@ from tensorkg.neural.base import NeuralModel
 from tensorkg.neural.defaults import Habits
 from tensorkg.neural.metrics import Hinges, Metric, Slices
 from tensorkg.neural.parameters import (
-    ENTITY,
-    RELATION,
+    PER_ENTITY,
+    PER_RELATION,
     RUN,
     SHARED,
     Parameter,
@@ -42,8 +42,8 @@ class ERMLP(NeuralModel):
 
     def parameters(self, rank: int) -> dict[str, Parameter]:
         return {
-            "entities": embedding(ENTITY, rank, 0.3),
-            "relations": embedding(RELATION, rank, 0.3),
+            "entities": embedding(PER_ENTITY, rank, 0.3),
+            "relations": embedding(PER_RELATION, rank, 0.3),
             "hidden": layer(3 * rank, self.hidden),
             "hidden_biases": biases(self.hidden),
             "weights": layer(self.hidden),
@@ -84,12 +84,12 @@ class NTN(NeuralModel):
     def parameters(self, rank: int) -> dict[str, Parameter]:
         k, small = self.slices, 0.3 * rank**-0.5
         return {
-            "entities": embedding(ENTITY, rank, 0.1),
-            "cores": Parameter(RELATION, (k, rank, rank), small, small),
-            "head_weights": Parameter(RELATION, (k, rank), small, small),
-            "tail_weights": Parameter(RELATION, (k, rank), small, small),
-            "biases": biases(k)._replace(owner=RELATION),
-            "weights": Parameter(RELATION, (k,), centre=1.0),
+            "entities": embedding(PER_ENTITY, rank, 0.1),
+            "cores": Parameter(PER_RELATION, (k, rank, rank), small, small),
+            "head_weights": Parameter(PER_RELATION, (k, rank), small, small),
+            "tail_weights": Parameter(PER_RELATION, (k, rank), small, small),
+            "biases": biases(k)._replace(owner=PER_RELATION),
+            "weights": Parameter(PER_RELATION, (k,), centre=1.0),
         }
 
     def width(self, rank: int) -> int:

@@ -14,15 +14,15 @@ from torch import Tensor
 from tensorkg.engines.base import FIRST_SQUARE, Array, Corrupted, Engine, Objective, Scalar, Shared
 from tensorkg.engines.pytorch.losses import Unknown, corrupted_slopes, softmax_slopes
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
-from tensorkg.neural import parameters
 from tensorkg.neural.host import as_tensor, device_of
-from tensorkg.neural.parameters import Runs, View
+from tensorkg.neural.parameters import PER_ENTITY, PER_RELATION, SHARED, Runs, View
 
 if TYPE_CHECKING:
     from tensorkg.neural.base import NeuralModel
 
+_OWNERS = PER_ENTITY, PER_RELATION
 _SHARD_NUMBERS, _SHARD_SIZES = 2**18, (64, 1024)
-_PARALLEL_WORK = 150_000
+_PARALLEL_WORK = 150_000  # numbers in a step's rows
 
 
 class _Shard(NamedTuple):
@@ -62,9 +62,9 @@ class NeuralLearner:
         self._unknown = Unknown(objective.unknown, self._device)
         self._steps = {}
         for (name, each), table in zip(self._declared.items(), tables):
-            frozen = objective.frozen[each.owner != parameters.ENTITY]
-            if each.owner == parameters.ENTITY or not frozen:
-                is_row = each.owner == parameters.SHARED and len(table.shape) == 1
+            frozen = objective.frozen[0 if each.owner == PER_ENTITY else 1]
+            if each.rate and (each.owner == PER_ENTITY or not frozen):
+                is_row = each.owner == SHARED and len(table.shape) == 1
                 matrix, reg = table.reshape(1 if is_row else len(table), -1), objective.reg
                 steps = engine.row_steps(matrix, reg * each.penalized, objective.power, frozen)
                 self._steps[name] = steps
@@ -87,15 +87,13 @@ class NeuralLearner:
             (found,) = self._engine.map(lambda every: [*map(self._gradients, every)], [shards])
         else:
             found = self._engine.map(self._gradients, shards)
-        rows, uses = (
-            {owner: np.concatenate([each[field][owner] for each in found]) for owner in "nm"}
-            for field in (1, 2)
-        )
+        rows = {owner: np.concatenate([x.rows[owner] for x in found]) for owner in _OWNERS}
+        uses = {owner: np.concatenate([x.uses[owner] for x in found]) for owner in _OWNERS}
         loss = sum(each.loss.double() for each in found)
         for (name, steps), *gradients in zip(self._steps.items(), *(x.gradients for x in found)):
             declared, (count, width) = self._declared[name], steps.squares.shape
             gradients = [self._as_engines(each.reshape(-1, width)) for each in gradients]
-            if declared.owner == parameters.SHARED:
+            if declared.owner == SHARED:
                 places, used = np.tile(np.arange(count), len(found)), np.zeros(count * len(found))
             else:
                 places, used = rows[declared.owner], uses[declared.owner]
@@ -107,33 +105,40 @@ class NeuralLearner:
 
     def _shards(self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared]) -> list[_Shard]:
         """Softmax asks each fact for both ends. The other losses corrupt one, drawn anew."""
-        shards = []
+        shards: list[_Shard] = []
+        seed = int(self._rng.integers(2**63))
         for end in (TAIL, HEAD):
             own = np.arange(len(batch))
             own = own[rivals.axes[:, 0] == end] if isinstance(rivals, Corrupted) else own
             count = max(round(len(own) / self._shard_size), 1)
             for part in np.array_split(own, count) if len(own) else ():
                 against = rivals.entities[part] if isinstance(rivals, Corrupted) else rivals[0]
-                shards.append(_Shard(batch[part], end, against, int(self._rng.integers(2**63))))
+                shards.append(_Shard(batch[part], end, against, seed + len(shards)))
         return shards
 
     def _gradients(self, shard: _Shard) -> _Found:
         objective, (facts, end, rivals, _) = self._objective, shard
         members, real = Runs.of(objective.triples[RELATION, facts], self._model.run)
         facts = facts[members]
-        coords, weights = objective.triples[:, facts], objective.weights[:RELATION, facts] * real
+        coords, weights = (
+            objective.triples[:, facts],
+            objective.weights[HEAD : TAIL + 1, facts] * real,
+        )
         given, true = coords[HEAD + TAIL - end], coords[end]
         if isinstance(rivals, Shared):  # and the entity that the query starts from
             own, shared, weights = np.stack([true, given], -1), rivals.rows, weights[end]
         else:
             own, shared, weights = np.dstack([true, rivals[members]]), given[0, :0], weights.sum(0)
-        rows = {"n": np.concatenate([given, own, shared], None), "m": coords[RELATION, :, 0]}
+        rows = {
+            PER_ENTITY: np.concatenate([given, own, shared], None),
+            PER_RELATION: coords[RELATION, :, 0],
+        }
         # The penalty counts once for each row of each triple that is scored in a pair.
         pairs = 1 if shared.size else own.shape[-1]
         counted = weights[..., None] * (np.arange(own.shape[-1]) < pairs)
         uses = {
-            "n": np.concatenate([pairs * weights, counted, np.zeros(len(shared))], None),
-            "m": pairs * weights.sum(1),
+            PER_ENTITY: np.concatenate([pairs * weights, counted, np.zeros(len(shared))], None),
+            PER_RELATION: pairs * weights.sum(1),
         }
         with torch.inference_mode(False), torch.enable_grad():
             positions = {owner: self._device.positions(x) for owner, x in rows.items()}

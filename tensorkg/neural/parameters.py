@@ -12,7 +12,7 @@ from torch import Tensor
 from tensorkg.engines.pytorch.device import Device
 from tensorkg.solvers.sgd import run_numbers
 
-ENTITY, RELATION, SHARED = "n", "m", "-"
+PER_ENTITY, PER_RELATION, SHARED = "n", "m", "-"
 RUN = 32
 """How many triples share the work of a relation's matrices."""
 
@@ -102,7 +102,7 @@ class View:
         self.device, self.training, self._noise = device, noise is not None, noise
         self.product = device.product
         for name, tensor in tensors.items():
-            is_vector = declared[name].owner == RELATION and tensor.ndim == 2
+            is_vector = declared[name].owner == PER_RELATION and tensor.ndim == 2
             setattr(self, name, tensor[:, None] if is_vector else tensor)
 
     def __getattr__(self, name: str) -> Tensor:

@@ -9,7 +9,7 @@ import pandas as pd
 from tensorkg.graph.labels import find
 from tensorkg.models.starts import from_arrays, singular_vectors, spectral_factor
 from tensorkg.models.training import Problem
-from tensorkg.neural.parameters import ENTITY, RELATION
+from tensorkg.neural.parameters import PER_ENTITY, PER_RELATION
 
 if TYPE_CHECKING:
     from tensorkg.models.base import Model
@@ -39,21 +39,34 @@ def given(
     init = problem.solver.init
     if not hasattr(init, "checked_factors"):
         return dict(zip(fresh, from_arrays(init, model, problem)))
-    factors = dict(zip(init.as_fitted().layout._fields, init.checked_factors()))
-    if init.bilinear or factors["entities"].shape[1] != problem.rank:
-        raise ValueError(f"init must be a model of tk.neural of rank {problem.rank}, not {init!r}.")
+    arrays = init.checked_factors()
+    if init.bilinear or arrays[0].shape[1] != problem.rank:
+        raise ValueError(
+            f"init must be a model of tk.neural of rank {problem.rank}, not a {init.title} of rank "
+            f"{arrays[0].shape[1]}."
+        )
+    factors = dict(zip(init.as_fitted().layout._fields, arrays))
     places, kept = _places(init, problem.graph.entities, problem.graph.relations), {}
+    theirs = init.as_fitted().parameters(problem.rank)
     for name, each in model.parameters(problem.rank).items():
-        old, rows = factors.get(name), places.get(each.owner)
-        if old is not None and old.shape[rows is not None :] == each.shape:
-            kept[name] = old if rows is None else fresh[name].astype(problem.engine.dtype)
-            if rows is not None:
-                kept[name][rows >= 0] = old[rows[rows >= 0]]
+        if name not in theirs or (theirs[name].owner, theirs[name].shape) != (
+            each.owner,
+            each.shape,
+        ):
+            continue
+        if (rows := places.get(each.owner)) is None:
+            kept[name] = factors[name]
+        else:
+            kept[name] = fresh[name].astype(problem.engine.dtype)
+            kept[name][rows >= 0] = factors[name][rows[rows >= 0]]
     return kept
 
 
 def _places(old: "Model", entities: pd.Index, relations: pd.Index) -> dict[str, np.ndarray]:
-    places = {ENTITY: find(old.entities_, entities), RELATION: find(old.relations_, relations)}
-    if (places[ENTITY] < 0).all():
+    places = {
+        PER_ENTITY: find(old.entities_, entities),
+        PER_RELATION: find(old.relations_, relations),
+    }
+    if (places[PER_ENTITY] < 0).all():
         raise ValueError("The model given as init knows none of this graph's entities.")
     return places

@@ -11,7 +11,7 @@ from tensorkg.graph.coords import HEAD, TAIL
 from tensorkg.neural.base import NeuralModel
 from tensorkg.neural.defaults import Habits
 from tensorkg.neural.metrics import Distance, Euclidean, Manhattan, Planar
-from tensorkg.neural.parameters import ENTITY, RELATION, RUN, Parameter, View, embedding
+from tensorkg.neural.parameters import PER_ENTITY, PER_RELATION, RUN, Parameter, View, embedding
 
 # Scores grow at another pace with each kind of distance.
 _L1, _L2, _SQUARED = Habits(0.05, 0.05), Habits(0.4, 0.001, slower=0.3), Habits(0.12, 0.007)
@@ -26,8 +26,8 @@ class Translation(NeuralModel):
 
     def parameters(self, rank: int) -> dict[str, Parameter]:
         return {
-            "entities": embedding(ENTITY, rank, _SPREAD),
-            "relations": embedding(RELATION, rank, _SPREAD),
+            "entities": embedding(PER_ENTITY, rank, _SPREAD),
+            "relations": embedding(PER_RELATION, rank, _SPREAD),
         }
 
     def query(self, p: View, given: Tensor, end: int) -> Tensor:
@@ -57,6 +57,7 @@ class _WithNorm(Translation):
         return Manhattan(p.device) if self.norm == 1 else Euclidean(p.device, squared=False)
 
 
+@dataclass(repr=False, eq=False)
 class TransE(_WithNorm):
     """Scores −‖h + r − t‖, in the L1 or L2 `norm` (Bordes and others, 2013).
 
@@ -68,6 +69,7 @@ class TransE(_WithNorm):
     """
 
 
+@dataclass(repr=False, eq=False)
 class TransH(Translation):
     """Scores −‖Ph + r − Pt‖², where P projects on a plane (Wang and others, 2014).
 
@@ -75,7 +77,7 @@ class TransH(Translation):
     """
 
     def parameters(self, rank: int) -> dict[str, Parameter]:
-        return super().parameters(rank) | {"normals": Parameter(RELATION, (rank,), 0.3)}
+        return super().parameters(rank) | {"normals": Parameter(PER_RELATION, (rank,), 0.3)}
 
     def query(self, p: View, given: Tensor, end: int) -> Tensor:
         return super().query(p, self.metric(p).projected(given), end)
@@ -84,6 +86,7 @@ class TransH(Translation):
         return Planar(p.device, True, torch.nn.functional.normalize(p.normals, dim=-1))
 
 
+@dataclass(repr=False, eq=False)
 class TransR(Translation):
     """Scores −‖hM + r − tM‖², with the relation's `projections` M (Lin and others, 2015)."""
 
@@ -96,6 +99,7 @@ class TransR(Translation):
         return p.product(rows, p.projections)
 
 
+@dataclass(repr=False, eq=False)
 class STransE(_WithNorm):
     """Scores −‖hM + r − tN‖ in the L1 or L2 `norm` (Nguyen and others, 2016).
 
@@ -115,4 +119,6 @@ class STransE(_WithNorm):
 
 def _projection(rank: int, rate: float) -> Parameter:
     """It starts as the identity, and so the model as TransE."""
-    return Parameter(RELATION, (rank, rank), rate=rate * rank**-0.5, centre=lambda: np.eye(rank))
+    return Parameter(
+        PER_RELATION, (rank, rank), rate=rate * rank**-0.5, centre=lambda: np.eye(rank)
+    )

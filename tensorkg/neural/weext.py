@@ -1,13 +1,13 @@
 """WeExt: a translation model that also predicts the weights of its triples."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import fields
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from sklearn.base import clone
 from torch import Tensor
 
 from tensorkg.checks import Seed, non_negative, one_of, require_finite_model
@@ -62,24 +62,24 @@ class WeExt(NeuralModel):
         verbose: bool | None = None,
     ) -> None:
         self.base, self.error, self.emphasis = base, error, emphasis
-        given = rank, solver, rules, dtype, device, n_jobs, random_state, verbose
-        for (name, usual), own in zip(_INHERITED.items(), given):
-            setattr(self, name, getattr(base, name, usual) if own is None else own)
+        self.rank, self.solver, self.rules, self.dtype = rank, solver, rules, dtype  # type: ignore[assignment]
+        self.device, self.n_jobs = device, n_jobs
+        self.random_state, self.verbose = random_state, verbose
+
+    def __getattribute__(self, name: str) -> Any:
+        """An argument of every model is the base's, for as long as it is None here."""
+        own = super().__getattribute__(name)
+        if own is None and name in _INHERITED:
+            return getattr(self.base, name, _INHERITED[name])
+        return own
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | {name: vars(self)[name] for name in _INHERITED}
 
     def set_params(self, **params: Any) -> Self:
-        """What every model takes is kept here, also when it is given by way of the base."""
-        base = params.get("base")
-        moved = {
-            x: getattr(base, x)
-            for x, usual in _INHERITED.items()
-            if getattr(base, x, usual) != usual
-        }
-        for name, value in params.items():
-            inner = name.removeprefix("base__")
-            moved[inner if inner.partition("__")[0] in _INHERITED else name] = value
-        if any(name.startswith("base__") for name in moved):  # on a copy, as for the solver
-            moved["base"] = clone(moved.get("base", self.base) or TransH())
-        return super().set_params(**moved)
+        if any(name.startswith("base__") for name in params):  # on a copy, as for the solver
+            params["base"] = copy(params.get("base", self.base) or TransH())
+        return super().set_params(**params)
 
     def predict_weights(self, rows: Any) -> np.ndarray:
         """The weight of each row, or of each triple of a graph, if it were a fact."""
@@ -93,14 +93,17 @@ class WeExt(NeuralModel):
         return {"weight": weights}
 
     def checked_options(self) -> dict[str, Any]:
+        if non_negative("emphasis", self.emphasis) > 1:
+            raise ValueError(f"emphasis must be from 0 to 1, not {self.emphasis!r}.")
         return {
             "base": {"model": type(self._base).__name__, **self._base.checked_options()},
             "error": one_of("error", self.error, ("squared", "relative")),
-            "emphasis": non_negative("emphasis", self.emphasis),
+            "emphasis": float(self.emphasis),
         }
 
     def set_options(self, options: Mapping[str, Any]) -> Self:
-        base = _BASES[options["base"]["model"]]().set_options(options["base"])
+        base = _BASES[options["base"]["model"]](**{x: getattr(self, x) for x in _INHERITED})
+        base.set_options(options["base"])
         return super().set_options({**options, "base": base})
 
     @property
@@ -121,7 +124,8 @@ class WeExt(NeuralModel):
 
     @property
     def title(self) -> str:
-        return f"{self._base.title}Ext"
+        fitted = getattr(self, "options_", None)
+        return f"{fitted['base']['model'] if fitted else self._base.title}Ext"
 
     predicts_values: ClassVar = True
     level: ClassVar = Translation.level
@@ -134,9 +138,6 @@ class WeExt(NeuralModel):
         return own | dict.fromkeys(
             ("weight_scale", "weight_range"), Parameter(SHARED, (2,), rate=0)
         )
-
-    def width(self, rank: int) -> int:
-        return max(rank, *_HIDDEN)
 
     def query(self, p: View, given: Tensor, end: int) -> Tensor:
         return self._base.query(p, given, end)
@@ -164,7 +165,14 @@ class WeExt(NeuralModel):
 
     def start(self, problem: Problem) -> tuple[dict[str, np.ndarray], bool]:
         start, fresh = super().start(problem)
-        values = problem.graph.values[problem.graph.values > 0]
+        cells: Any = problem.cells
+        values = problem.scale * cells.values
+        if values.min() < 0:
+            raise ValueError(
+                f"{self.title} learns positive weights, and one here is {values.min():g}. Shift "
+                "them above 0, or predict them by tk.SimplE(solver=tk.WeightedALS(unobserved=0))."
+            )
+        values = values[values > 0]
         deviation = max(values.std(), _LEAST_DEVIATION * values.mean())
         start["weight_scale"] = np.array([values.mean(), deviation])
         return start | {"weight_range": np.array([values.min(), values.max()])}, fresh

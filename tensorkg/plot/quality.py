@@ -71,7 +71,9 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The table of `tk.compare`: MRR against time. A line joins those that no faster one beats."""
     if not {"model", "mrr", "fit_seconds"} <= {*getattr(table, "columns", ())}:
         raise TypeError("comparison takes the table that tk.compare gives.")
-    ax, table = panel(ax, 7.2), table.dropna(subset="mrr").sort_values("fit_seconds")
+    if (table := table.dropna(subset="mrr").sort_values("fit_seconds")).empty:
+        raise ValueError("There is nothing to draw: no model has figures.")
+    ax = panel(ax, 7.2)
     best = table[table["mrr"] >= table["mrr"].cummax()]
     ax.step(best["fit_seconds"], best["mrr"], where="post", color="0.8")
     errors, shapes = table["standard_error"].astype(float), cycle("osD^vP")

@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -14,6 +14,8 @@ from sklearn.base import clone
 
 from tensorkg import datasets
 from tensorkg.checks import NotFiniteError, Seed, flag, one_of
+from tensorkg.formats.reading import read
+from tensorkg.graph.coords import among
 from tensorkg.graph.knowledge_graph import KnowledgeGraph
 from tensorkg.models import inputs
 from tensorkg.models.base import Model
@@ -45,8 +47,8 @@ def compare(
 
     Args:
         models: A list, or a dict from names to models.
-        data: The tuple (train, valid, test) or (train, test); the name of a data set; or a graph
-            or rows, of which a tenth is held out. No fit sees `valid` or `test`.
+        data: The tuple (train, valid, test) or (train, test); the name of a data set; or a graph,
+            rows or a file, of which a tenth is held out. No fit sees `valid` or `test`.
         on: The split to rank: "test", or "valid" to choose a model and leave `test` unseen.
         keep: Add the column `fitted`, with the fitted models.
         random_state: For the split, and for each model that has none.
@@ -76,7 +78,7 @@ def compare(
 
 
 def _named(models: Any) -> dict[Any, Model]:
-    """By their classes or, where two are of one class, by their settings too."""
+    """By their classes or, where two are of one class, also by the settings that differ."""
     listed = [*models.values()] if isinstance(models, Mapping) else models
     listed = [*listed] if isinstance(listed, Iterable) and not isinstance(listed, str) else [listed]
     for model in listed or [listed]:
@@ -86,11 +88,23 @@ def _named(models: Any) -> dict[Any, Model]:
             )
     if isinstance(models, Mapping):
         return dict(models)
-    classes, named = Counter(model.title for model in listed), {}
+    named: dict[Any, Model] = {}
     for number, model in enumerate(listed, 1):
-        name = model.title if classes[model.title] == 1 else " ".join(repr(model).split())
+        own, alike = _settings(model), [_settings(x) for x in listed if x.title == model.title]
+        differing = [f"{k}={x}" for k, x in own.items() if any(y.get(k) != x for y in alike)]
+        name = f"{model.title}({', '.join(differing)})" if differing else model.title
         named[f"{name} #{number}" if name in named else name] = model
     return named
+
+
+def _settings(model: Model) -> dict[str, str]:
+    solver = model.chosen_solver()
+    own = {name: getattr(model, name) for name in ("rank", "dtype", "device", "random_state")}
+    options = model.checked_options()
+    own |= options.pop("base", {}) | options | {"solver": type(solver).__name__}
+    given = solver.changed(init=solver.start_method or "given").get_params(deep=False)
+    own |= {name: x for name, x in given.items() if str(x) != str(getattr(type(solver), name))}
+    return {name: str(x) for name, x in own.items()}
 
 
 def _splits(
@@ -98,7 +112,7 @@ def _splits(
 ) -> tuple[KnowledgeGraph, KnowledgeGraph, list[KnowledgeGraph]]:
     """The triples to fit, those to rank, and the other true ones."""
     if isinstance(data, str | os.PathLike):
-        data = datasets.load(data)
+        data = read(data) if Path(data).expanduser().is_file() else datasets.load(data)
     if not (isinstance(data, tuple | list) and len(data) in (2, 3) and all(map(_is_split, data))):
         for model in models.values():
             task_generator("compare", model, random_state)
@@ -109,7 +123,11 @@ def _splits(
     held = {name: held_graph(x, name) for name, x in zip(names, data[1:]) if x is not None}
     if on not in held:
         raise ValueError(f"data has no {on} split. Give (train, valid, test).")
-    HeldOut(held[on], train.entities, train.relations, on)  # refuses it before any fit
+    asked = HeldOut(held[on], train.entities, train.relations, on)  # refuses it before any fit
+    if (repeated := among(asked.triples, train.facts)).all():
+        raise ValueError(f"{on} is not held out: all of it is in the training data.")
+    if repeated.any():
+        warnings.warn(f"{repeated.sum():,} of the {on} triples are in training too.", stacklevel=3)
     return train, held.pop(on), [*held.values()]
 
 
@@ -131,7 +149,7 @@ def _rehearse(model: Model, train: KnowledgeGraph) -> None:
     few = train.subset(np.cumsum(train.values > 0) <= _REHEARSED)
     trial = clone(model).set_params(solver__max_iter=1, verbose=False)
     if not model.bilinear and model.chosen_solver().start_method == "auto":
-        trial.set_params(solver__init="random")
+        trial.set_params(solver__init="random")  # or ConvKB would fit a whole TransE first
     with warnings.catch_warnings(action="ignore"), suppress(NotFiniteError):
         evaluate(trial.fit(few), few.subset(np.cumsum(few.values > 0) == 1))
 
