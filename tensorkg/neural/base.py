@@ -14,6 +14,7 @@ from tensorkg.checks import Seed
 from tensorkg.engines.base import Array, Engine, StepSize
 from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu.engine import CpuEngine
+from tensorkg.engines.pytorch.device import Device
 from tensorkg.graph.rules import Rule
 from tensorkg.models.base import Model
 from tensorkg.models.folding import Folding
@@ -79,6 +80,14 @@ class NeuralModel(Model):
 
     @abstractmethod
     def metric(self, p: View) -> Metric: ...
+
+    def is_fused(self, device: Device) -> bool:
+        """Whether training scores whole triples by `fused`, with no query or answer."""
+        return False
+
+    def fused(self, p: View, heads: Tensor, tails: Tensor) -> Tensor:
+        """For rows that broadcast to the shape of own answers."""
+        raise NotImplementedError
 
     def width(self, rank: int) -> int:
         """Of the widest array that scoring a triple makes."""

@@ -14,10 +14,12 @@ from torch import Tensor
 
 from tensorkg.checks import non_negative, whole_number
 from tensorkg.engines.base import Array
+from tensorkg.engines.pytorch.device import Device
 from tensorkg.graph.coords import HEAD, TAIL
 from tensorkg.models.training import Problem
 from tensorkg.neural.base import NeuralModel
 from tensorkg.neural.defaults import Habits
+from tensorkg.neural.hinges import filtered_hinges
 from tensorkg.neural.metrics import Hinges, Metric
 from tensorkg.neural.parameters import (
     PER_ENTITY,
@@ -168,6 +170,13 @@ class ConvKB(NeuralModel):
 
     def metric(self, p: View) -> Metric:
         return Hinges(p.device, p.weights.flatten() / (1 - self.dropout * p.training), p.bias)
+
+    def is_fused(self, device: Device) -> bool:
+        return device.is_host and not self.dropout
+
+    def fused(self, p: View, heads: Tensor, tails: Tensor) -> Tensor:
+        filters = torch.cat([p.filters, p.filter_biases[None]])
+        return filtered_hinges((heads, p.relations[:, None], tails), filters, p.weights) + p.bias
 
     def more_loss(
         self, p: View, queries: Tensor, answers: Tensor, end: int, values: Array, trust: Array

@@ -1,12 +1,13 @@
 """The sums of `engines.cpu.hinges` for autograd, which would itself hold every pair's terms."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tensorkg.engines.cpu.hinges import active_sums, hinge_sums, own_hinge_sums, own_slopes
+from tensorkg.engines.cpu import hinges
 from tensorkg.engines.pytorch.device import Device
 
 
@@ -20,22 +21,36 @@ def shared_hinges(queries: Tensor, answers: Tensor, weights: Tensor, device: Dev
 def own_hinges(queries: Tensor, answers: Tensor, weights: Tensor, device: Device) -> Tensor:
     if not device.is_host:
         return (queries.unsqueeze(2) + answers).relu_() @ weights
-    sums = _Own.apply(queries.flatten(0, 1), answers.flatten(0, 1), weights)
+    inputs = queries.flatten(0, 1), answers.flatten(0, 1), weights
+    sums = _Kernels.apply(hinges.own_hinge_sums, hinges.own_slopes, inputs[1].shape[:2], *inputs)
     return sums.view(answers.shape[:3])
 
 
-class _Own(torch.autograd.Function):
+def filtered_hinges(rows: Sequence[Tensor], filters: Tensor, weights: Tensor) -> Tensor:
+    """On the host, for three tensors of rows that broadcast together."""
+    turned = torch.stack([x.movedim(-1, 0) for x in torch.broadcast_tensors(*rows)], 1)
+    inputs = turned.flatten(2).contiguous(), filters, weights
+    sums = _Kernels.apply(
+        hinges.filtered_sums, hinges.filtered_slopes, inputs[0].shape[2:], *inputs
+    )
+    return sums.view(turned.shape[2:])
+
+
+class _Kernels(torch.autograd.Function):
+    """One kernel fills a result of this shape, and the other the gradients of all the inputs."""
+
     @staticmethod
-    def forward(context: Any, a: Tensor, b: Tensor, weights: Tensor) -> Tensor:
-        context.save_for_backward(a, b, weights)
-        own_hinge_sums(*_arrays(a, b, weights, out := a.new_empty(b.shape[:2])))
+    def forward(context: Any, there: Any, back: Any, shape: Any, *inputs: Tensor) -> Tensor:
+        context.save_for_backward(*inputs)
+        context.back, out = back, inputs[0].new_empty(shape)
+        there(*_arrays(*inputs, out))
         return out
 
     @staticmethod
-    def backward(context: Any, slopes: Tensor) -> tuple[Tensor, ...]:
-        gradients = tuple(x.new_empty(x.shape) for x in context.saved_tensors)
-        own_slopes(*_arrays(*context.saved_tensors, slopes, *gradients))
-        return gradients
+    def backward(context: Any, slopes: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = [x.new_empty(x.shape) for x in context.saved_tensors]
+        context.back(*_arrays(*context.saved_tensors, slopes, *gradients))
+        return None, None, None, *gradients
 
 
 class _Shared(torch.autograd.Function):
@@ -44,7 +59,7 @@ class _Shared(torch.autograd.Function):
         context.save_for_backward(a, b, weights)
         context.device, out = device, device.empty(len(a), len(b))
         if device.is_host:
-            hinge_sums(*_arrays(a, b, weights, out))
+            hinges.hinge_sums(*_arrays(a, b, weights, out))
         else:
             for span in device.spans(len(a), b.numel()):
                 out[span] = (a[span, None] + b).relu_() @ weights
@@ -61,7 +76,7 @@ class _Shared(torch.autograd.Function):
 def _active(a: Tensor, b: Tensor, slopes: Tensor, device: Device) -> Tensor:
     out = device.empty(*a.shape)
     if device.is_host:
-        active_sums(*_arrays(a, b, slopes, out))
+        hinges.active_sums(*_arrays(a, b, slopes, out))
     else:
         for span in device.spans(len(a), b.numel()):
             out[span] = (slopes[span, None] @ (a[span, None] + b).gt_(0))[:, 0]

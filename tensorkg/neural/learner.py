@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tensorkg.neural.base import NeuralModel
 
 _OWNERS = PER_ENTITY, PER_RELATION
-_SHARD_NUMBERS, _SHARD_SIZES = 2**18, (64, 1024)
+_SHARD_NUMBERS, _SHARD_SIZES = 2**19, (128, 1024)
 _PARALLEL_WORK = 150_000  # numbers in a step's rows
 
 
@@ -71,7 +71,9 @@ class NeuralLearner:
         self.squares: Sequence[Array] = [steps.squares for steps in self._steps.values()]
         # A shard's arrays should stay in cache, but each has a gradient of all that is shared.
         shared = sum(map(np.prod, model.factor_shapes(0, 0, rank).values()))
-        size = np.clip(max(_SHARD_NUMBERS // model.width(rank), shared // 2048), *_SHARD_SIZES)
+        is_narrow = model.is_fused(self._device) and objective.loss != "softmax"
+        width = rank if is_narrow else model.width(rank)
+        size = np.clip(max(_SHARD_NUMBERS // width, shared // 2048), *_SHARD_SIZES)
         self._work = model.width(rank) * (4 if objective.loss == "softmax" else 1)
         self._shard_size = size if self._device.is_host else 2**31
 
@@ -166,9 +168,14 @@ class NeuralLearner:
         rows, (runs, size, count) = model.entity_rows(leaves), own.shape
         sizes = runs * size, own.size, len(rows) - runs * size - own.size
         given, theirs, shared = rows.split(sizes)
-        metric, queries = model.metric(p), model.query(p, given.view(runs, size, -1), end)
-        answers = model.answer(p, theirs.view(runs, size * count, -1), end).unflatten(1, (size, -1))
-        outputs = [metric.paired(queries, answers).flatten(0, 1)]
+        given, theirs = given.view(runs, size, -1), theirs.view(runs, size * count, -1)
+        metric, fused = model.metric(p), model.is_fused(device)
+        queries = model.query(p, given, end) if len(shared) or not fused else None
+        answers = (theirs if fused else model.answer(p, theirs, end)).unflatten(1, (size, count))
+        ends = (given.unsqueeze(2), answers)[:: 1 if end == TAIL else -1]
+        outputs = [
+            (model.fused(p, *ends) if fused else metric.paired(queries, answers)).flatten(0, 1)
+        ]
         true, scores = outputs[0].detach().split([1, count - 1], 1)
         own, coords, weight = own.reshape(-1, count), coords.reshape(3, -1), device.floats(weights)
         barred, column = self._barred(coords, end, own[:, 1:]), weight.view(-1, 1)

@@ -14,7 +14,11 @@ from tensorkg.neural.metrics import Distance, Euclidean, Manhattan, Planar
 from tensorkg.neural.parameters import PER_ENTITY, PER_RELATION, RUN, Parameter, View, embedding
 
 # Scores grow at another pace with each kind of distance.
-_L1, _L2, _SQUARED = Habits(0.05, 0.05), Habits(0.4, 0.001, slower=0.3), Habits(0.12, 0.007)
+_L1, _L2, _SQUARED = (
+    Habits(0.05, 0.05),
+    Habits(0.4, 0.002, 512, steps=1300, slower=0.3),
+    Habits(0.12, 0.007),
+)
 _SPREAD = 0.03
 
 
@@ -107,6 +111,11 @@ class STransE(_WithNorm):
     """
 
     run: ClassVar = RUN
+
+    @property
+    def habits(self) -> Habits:  # type: ignore[override]
+        """Each run projects all the rivals, so they are few."""
+        return super().habits._replace(negatives=256, steps=800)
 
     def parameters(self, rank: int) -> dict[str, Parameter]:
         names = "head_projections", "tail_projections"

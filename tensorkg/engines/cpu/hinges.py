@@ -98,3 +98,52 @@ def own_slopes(
             for j in range(len(weights)):
                 of_x[j] += of_y[j]
                 of_weights[j] += slope * _hinge(x[j] + y[j], zero)
+
+
+@kernel
+def filtered_sums(
+    rows: np.ndarray, filters: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    """out[i] = Σ_j,f weights[j, f] · max((rows[j, :, i], 1) · filters[:, f], 0), for three rows.
+
+    The triples i are the inner axis, so that the loops are long and no map is ever stored.
+    """
+    zero, out[:] = rows.dtype.type(0), 0
+    for j in range(len(rows)):
+        x, y, z = rows[j, 0], rows[j, 1], rows[j, 2]
+        for f in range(filters.shape[1]):
+            (a, b, c, bias), w = filters[:, f], weights[j, f]
+            for i in range(len(out)):
+                out[i] += w * _hinge(a * x[i] + b * y[i] + c * z[i] + bias, zero)
+
+
+@kernel
+def filtered_slopes(
+    rows: np.ndarray,
+    filters: np.ndarray,
+    weights: np.ndarray,
+    slopes: np.ndarray,
+    of_rows: np.ndarray,
+    of_filters: np.ndarray,
+    of_weights: np.ndarray,
+) -> None:
+    """The gradients of Σ slopes · `filtered_sums`."""
+    zero, active = rows.dtype.type(0), np.empty_like(slopes)
+    of_rows[:], of_filters[:] = 0, 0
+    for j in range(len(rows)):
+        x, y, z = rows[j, 0], rows[j, 1], rows[j, 2]
+        for f in range(filters.shape[1]):
+            (a, b, c, bias), w = filters[:, f], weights[j, f]
+            by_x = by_y = by_z = total = zero
+            for i in range(len(slopes)):
+                slope = slopes[i] * rows.dtype.type(a * x[i] + b * y[i] + c * z[i] + bias > zero)
+                active[i] = slope
+                by_x, by_y, by_z = by_x + slope * x[i], by_y + slope * y[i], by_z + slope * z[i]
+                total += slope
+            of_weights[j, f] = a * by_x + b * by_y + c * by_z + bias * total
+            for k, moment in enumerate((by_x, by_y, by_z, total)):
+                of_filters[k, f] += w * moment
+            for k in range(3):
+                own, gain = of_rows[j, k], w * filters[k, f]
+                for i in range(len(slopes)):
+                    own[i] += gain * active[i]
