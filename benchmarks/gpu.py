@@ -26,9 +26,9 @@ MOST_PEER_SECONDS = 80
 
 
 def tests(device):
-    suite = Path(__file__).parents[1] / "tests" / "test_engines.py"
+    suites = [Path(__file__).parents[1] / "tests" / f"test_{x}.py" for x in ("engines", "neural")]
     which = device.partition(":")[0]
-    return subprocess.run([sys.executable, "-m", "pytest", "-q", suite, "-k", which]).returncode
+    return subprocess.run([sys.executable, "-m", "pytest", "-q", *suites, "-k", which]).returncode
 
 
 def sweeps(device):
