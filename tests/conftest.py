@@ -16,6 +16,7 @@ from tensorkg.cli import main
 
 os.environ["MPLBACKEND"] = "agg"
 os.environ["OMP_WAIT_POLICY"] = "passive"  # or torch's threads spin while other tests need the core
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
 # The first example of a test may compile kernels, so there is no deadline.
 settings.register_profile(
