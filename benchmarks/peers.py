@@ -28,7 +28,8 @@ def open_graph(path):
     return graph, int(graph["n"]), int(graph["m"])
 
 
-def rescal_sweep(path, rank):
+def rescal_fit(path, rank):
+    """A function of the number of sweeps."""
     import numpy as np
     import scipy.sparse as sp
 
@@ -47,10 +48,14 @@ def rescal_sweep(path, rank):
             lambda_A=1, lambda_R=1,
         )  # fmt: skip
 
-    return sweep_seconds(fit, 1, 2, repeats=3)
+    return fit
 
 
-def genten_sweep(path, rank):
+def rescal_sweep(path, rank):
+    return sweep_seconds(rescal_fit(path, rank), 1, 2, repeats=3)
+
+
+def genten_fit(path, rank):
     import pygenten  # isort: skip
     import numpy as np
 
@@ -61,6 +66,11 @@ def genten_sweep(path, rank):
     def fit(sweeps):
         pygenten.cp_als(tensor, rank=rank, maxiters=sweeps, tol=0, printitn=0)
 
+    return fit
+
+
+def genten_sweep(path, rank):
+    fit = genten_fit(path, rank)
     fit(1)
     return sweep_seconds(fit, 2, 22, repeats=5)
 
@@ -81,6 +91,9 @@ def pykeen_model(name, factory, rank):
     options = {
         "TransE": {"scoring_fct_norm": 2, "entity_constrainer": None},
         "TransH": {"power_norm": True},
+        "TransR": {"relation_dim": rank, "entity_constrainer": None, "relation_constrainer": None},
+        "ERMLP": {"hidden_dim": 200},
+        "NTN": {},
         "ConvE": {"apply_batch_normalization": False},
         "ConvKB": {"num_filters": 50},
     }

@@ -25,3 +25,8 @@ def ms(duration):
 
 def at_most(figure, target, digits):
     return verdict(f"{figure:.{digits}f}", target, figure <= target)
+
+
+def duration(seconds):
+    """In milliseconds, to two digits."""
+    return f"{float(f'{seconds * 1e3:.2g}'):,g}"

@@ -6,10 +6,7 @@ make bench [TABLES="rescal cp ..."]
 import argparse
 import os
 import platform
-import subprocess
-import sys
-import tracemalloc
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -18,12 +15,15 @@ import files
 import links
 import neural
 import numpy as np
+import processes
 import questions
 import scale
 import structure
+import wide
 from fits import als, data, sweep, test_mrr
+from processes import COMMAND, IMPORTS, in_turn, python, run
 from report import at_least, at_most, ms, row, table, verdict
-from timing import median_seconds, seconds
+from timing import median_seconds
 
 import tensorkg as tk
 
@@ -36,7 +36,6 @@ ACCURACY = {
     "fb15k-237": ({"unobserved": 30, "reg": 0.003, "penalty": "n3", "max_iter": 5}, 0.307, 1),
 }
 SWEEP_COLUMNS = "Sweeps 20–30 ÷ 2–12", "Accelerated, ms"
-COMMAND = str(Path(sys.executable).with_name("tensorkg"))
 
 scratch = TemporaryDirectory()
 peer_python = ""
@@ -51,15 +50,6 @@ def peer(job, name, rank):
     script = Path(__file__).with_name("peers.py")
     binding = {"OMP_PROC_BIND": "spread"} if job == "genten" else {}
     return float(run(peer_python, script, job, path, rank, **binding).splitlines()[-1])
-
-
-def run(*command, **environment):
-    done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, env=os.environ | environment
-    )
-    if done.returncode:
-        sys.exit(f"{command} failed:\n{done.stderr}")
-    return done.stdout
 
 
 def sweep_row(model, job, name, rank, target):
@@ -167,42 +157,24 @@ def memory():
             if model is tk.SimplE:  # with no trials
                 estimator.set_params(solver__unobserved=7, solver__reg=0.01)
             tk.evaluate(estimator.fit(rows[:1000]), rows[:10])  # compile
-            peaks = peak(estimator.fit, graph), peak(tk.evaluate, estimator, rows[:1000])
+            jobs = partial(estimator.fit, graph), partial(tk.evaluate, estimator, rows[:1000])
+            peaks = [*map(wide.peak, jobs)]
             sizes = (sum(factor.nbytes for factor in estimator.factors_), *peaks)
             counts = (f"{count:,}" for count in (triples, n, m))
             row(model.__name__, *counts, *(f"{size / 1e6:,.0f}" for size in sizes))
 
 
-def peak(job, *arguments):
-    tracemalloc.start()
-    job(*arguments)
-    most = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return most
-
-
 def command():
-    columns = "tensorkg complete, s", "import numba, pandas, sklearn.base, s", "Ratio (target)"
+    columns = "tensorkg complete, s", f"{IMPORTS}, s", "Ratio (target)"
     table("One query to a saved WN18 model, whole process", *columns)
     path, (head, relation, _, _) = (
         Path(scratch.name, "wn18.tkg"),
         data("wn18").test.to_frame().iloc[0],
     )
     simple("wn18")[0].save(path)
-    jobs = [
-        lambda: run(COMMAND, "complete", path, "--head", head, "--relation", relation),
-        lambda: run(sys.executable, "-c", "import numba, pandas, sklearn.base"),
-    ]
-    rounds = [[seconds(job) for job in jobs] for _ in range(8)][1:]
-    ours, floor = map(median, zip(*rounds))
+    query = COMMAND, "complete", path, "--head", head, "--relation", relation
+    ours, floor = in_turn(query, python(IMPORTS))
     row(f"{ours:.2f}", f"{floor:.2f}", at_most(ours / floor, 2, 2))
-
-
-def compilation():
-    table("Compilation: tensorkg demo, whole process", "First run, s", "Later runs, s")
-    with TemporaryDirectory() as empty:
-        times = [seconds(lambda: run(COMMAND, "demo", NUMBA_CACHE_DIR=empty)) for _ in range(4)]
-    row(f"{times[0]:.1f}", f"{median(times[1:]):.1f}")
 
 
 TABLES = {
@@ -215,7 +187,9 @@ TABLES = {
         evaluate,
         memory,
         command,
-        compilation,
+        processes.commands,
+        wide.floors,
+        wide.growth,
         *structure.TABLES,
         links.defaults,
         *files.TABLES,
@@ -224,6 +198,8 @@ TABLES = {
         *neural.TABLES,
     )
 } | {
+    "wide": lambda: wide.wide(peer_python),
+    "startup": lambda: processes.startup(pykeen_epoch()),
     "reading": lambda: files.reading(peer_python),
     "epoch": lambda: links.epoch(pykeen_epoch()),
     "neural_epoch": lambda: neural.neural_epoch(peer),
