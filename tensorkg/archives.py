@@ -24,7 +24,7 @@ VERSION = 1
 _HEADER = "model.json"
 _ALIGNMENT, _PADDING_FIELD = 64, 0xD935
 _LOCAL_HEADER, _ZIP64_FIELD = 30, 20  # their sizes in the zip format
-_WORTH_MAPPING, _CHUNK, _TIMES_ITS_JSON = 2**27, 2**20, 8
+_WORTH_MAPPING, _CHUNK, _TIMES_ITS_JSON = 2**27, 2**16, 8
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, TypeError, ValueError,
     AttributeError, ArithmeticError, RuntimeError, SyntaxError, TokenError, struct.error,

@@ -49,5 +49,6 @@ def _prefetch(_: Any, row: Any) -> Any:
         first, step = map(cgutils.intp_t, (0, LINE_BITS // row.dtype.bitwidth))
         with cgutils.for_range_slice(builder, first, array.nitems, step) as (offset, _):
             emit_prefetch(builder, array.data, offset)
+        emit_prefetch(builder, array.data, builder.sub(array.nitems, cgutils.intp_t(1)))
 
     return numba.types.void(row), emit

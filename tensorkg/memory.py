@@ -11,7 +11,7 @@ _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # and of the cached files that count as used but give way.
 _V1 = "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"
 _V2 = "", "memory.max", "memory.current", ""
-_TRIFLE = 2**20  # asking takes longer than so small a job
+_TRIFLE = 2**24  # asking takes longer than so small a job
 
 
 def require_memory(

@@ -18,7 +18,7 @@ Array = Any
 
 Beyond tensorly's operations, solvers and scoring use only what NumPy's and torch's arrays
 share: operators (also in place, and on booleans), `len`, `abs`, `float`, `.T`, `.shape`,
-`.reshape`, `.swapaxes`, and indexing and assignment by slices or by NumPy positions.
+`.max()`, `.reshape`, `.swapaxes`, and indexing and assignment by slices or by NumPy positions.
 """
 
 Scalar = Any

@@ -6,16 +6,16 @@ import numpy as np
 
 from tensorkg.engines.base import Array, Engine, Solve, Solved
 from tensorkg.engines.cells import Cells
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, pack
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, pack, run_starts, stable_order
 
 
 class LocalUnfolding:
     """See `engines.base.Unfolding`. It is held as a tensor of one slice, on any engine."""
 
     def __init__(self, engine: Engine, cells: Cells, width: int) -> None:
-        order = np.argsort(pack(cells.coords[[TAIL, RELATION, HEAD]]))
+        order = stable_order(pack(cells.coords[[TAIL, RELATION, HEAD]]))
         keys = pack(cells.coords[[TAIL, RELATION]])[order]
-        columns = np.cumsum(np.diff(keys, prepend=keys[:1]) != 0)
+        columns = np.cumsum(run_starts(keys)) - 1
         shape = cells.shape[HEAD], int(columns.max(initial=0)) + 1, 1
         coords = np.array([cells.coords[HEAD][order], columns, 0 * columns], np.int32)
         matrix = Cells(shape, coords, cells.values[order], cells.weights)

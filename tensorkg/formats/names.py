@@ -24,7 +24,7 @@ WRITTEN = {
 }
 """The formats that can be written, each with its usual extension."""
 COMPRESSORS: dict[str, Callable[..., Any]] = {
-    ".gz": lambda file, mode: gzip.GzipFile("", mode, 6, file, mtime=0),  # no name, no time of day
+    ".gz": lambda file, mode: gzip.GzipFile("", mode, 3, file, mtime=0),  # no name, no time of day
     ".bz2": bz2.BZ2File,
     ".xz": lzma.LZMAFile,
 }

@@ -35,6 +35,8 @@ def parse_numbers(texts: pa.Array, sep: str | None = None, real_points: bool = F
     truths = pc.index_in(pc.utf8_lower(texts), pa.array(TRUTHS, texts.type))
     if not truths.null_count:
         return Numbers(np.array([*TRUTHS.values()], float)[truths.to_numpy()])
+    if not pc.any(pc.match_substring_regex(texts, r"^[-+]?[.,]?\d")).as_py():
+        return Numbers(np.full(len(texts), np.nan))
     (point, point_proven), (comma, comma_proven) = (
         _parsed(texts, ".", ","),
         _parsed(texts, ",", "."),

@@ -56,7 +56,11 @@ class _Splitter:
         for text in self._lines.blocks(BYTES_PER_ROW):
             if self._comments is not None and "#" in text:
                 self._comments += COMMENT.findall(text)
-                text = COMMENT.sub("", text)
+                emptied = COMMENT.sub("", text)
+                text = emptied.lstrip("\n")  # or the whole block would be parsed line by line
+                self._lines.number += len(emptied) - len(text)
+                if not text:
+                    continue
             quoted = self._quotes and '"' in text
             if self._sep == " " and not quoted and any(x in text for x in ("\t", "  ", "\n ")):
                 text = re.sub(r"(?m)^ +| +(?= )", "", text.replace("\t", " "))

@@ -9,20 +9,46 @@ HEAD, TAIL, RELATION = 0, 1, 2
 AXES = ("head", "tail", "relation")
 OTHER_AXES = ((TAIL, RELATION), (HEAD, RELATION), (HEAD, TAIL))
 MAX_LABELS = 2**31 - 1
+_CACHED_KEYS = 2**12
 _MIXER = np.uint32(0x9E3779B1)
 
 
 def pack(columns: Iterable[np.ndarray]) -> np.ndarray:
-    """One int64 per position, equal exactly where all the columns (of ids from 0) are equal."""
+    """One int64 per position. They compare as the columns (of ids from 0) do, in their order."""
     first, *others = columns
     keys = first.astype(np.int64)
     for column in others:
         size = int(column.max(initial=0)) + 1
         if (int(keys.max(initial=0)) + 1) * size >= 2**63:
-            keys = pd.factorize(keys)[0].astype(np.int64)
+            keys = np.unique(keys, return_inverse=True)[1].astype(np.int64)
         keys *= size
         keys += column
     return keys
+
+
+def stable_order(keys: np.ndarray) -> np.ndarray:
+    """A stable `argsort` of whole numbers from 0. Sorting them with their positions is far faster.
+
+    >>> stable_order(np.array([2**62, 7, 2**62, 1]))
+    array([3, 1, 0, 2])
+    """
+    bits = len(keys).bit_length()
+    room = 63 - bits
+    if int(keys.max(initial=0)) >> room:
+        order = stable_order(keys & ((1 << room) - 1))
+        return order[stable_order(keys[order] >> room)]
+    both = np.left_shift(keys, bits, dtype=np.int64)
+    both |= np.arange(len(keys))
+    both.sort()
+    both &= (1 << bits) - 1
+    return both
+
+
+def run_starts(ordered: np.ndarray) -> np.ndarray:
+    """Which keys differ from the one before."""
+    starts = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
+    return starts
 
 
 def group(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -31,8 +57,14 @@ def group(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     >>> group([np.array([5, 2, 5]), np.array([1, 1, 1])])
     (array([0, 1, 0]), array([0, 1]))
     """
-    groups = pd.factorize(pack(columns))[0]
-    return groups, np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+    keys = pack(columns)  # a hash table of these would wait for memory on each lookup
+    order = stable_order(keys)
+    starts = run_starts(keys[order])
+    firsts, is_first = order[starts], np.zeros(len(keys), bool)
+    is_first[firsts] = True
+    numbers = np.cumsum(is_first, out=keys)[firsts] - 1
+    keys[order] = numbers.repeat(np.diff(np.flatnonzero(starts), append=len(keys)))
+    return keys, np.flatnonzero(is_first)
 
 
 def repeated(coords: np.ndarray) -> np.ndarray:
@@ -61,24 +93,51 @@ def among(
 ) -> np.ndarray:
     """Which triples agree with one of the others, in the columns that are made of their coords."""
     own, theirs = np.split(pack(columns(np.hstack([coords, others]))), [coords.shape[1]])
-    return pd.Series(own).isin(theirs).to_numpy()
+    if len(theirs) < _CACHED_KEYS:
+        return pd.Series(own, copy=False).isin(theirs).to_numpy()
+    return places_in(np.sort(theirs), own) >= 0
+
+
+def is_in(ids: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """`np.isin` for positions, which a table answers in one pass."""
+    table = np.zeros(int(members.max(initial=0)) + 2, bool)
+    table[members] = True
+    return table.take(ids, mode="clip")
+
+
+def places_in(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted key stands among the sorted keys, or −1."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    # In order, one search finds in the cache what the last one has read.
+    order = np.argsort(wanted) if len(keys) >= _CACHED_KEYS else slice(None)
+    wanted, places = wanted[order], np.empty(len(wanted), np.int64)
+    at = keys[:-1].searchsorted(wanted)
+    places[order] = np.where(keys[at] == wanted, at, -1)
+    return places
 
 
 def linked(coords: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Which triples' two entities one of the others links, in either direction."""
-    return among(coords, others, lambda c: [np.minimum(*c[:RELATION]), np.maximum(*c[:RELATION])])
+    return among(coords, others, _unordered_ends)
 
 
 def entity_pairs(coords: np.ndarray) -> np.ndarray:
     """For each triple, the number of its two entities' pair, in either direction."""
-    heads, tails, _ = coords
-    return group([np.minimum(heads, tails), np.maximum(heads, tails)])[0]
+    return group(_unordered_ends(coords))[0]
 
 
 def only_links(coords: np.ndarray) -> np.ndarray:
     """Which triples are the only link between their two entities."""
-    pairs = entity_pairs(coords)
-    return np.bincount(pairs)[pairs] == 1
+    keys = pack(_unordered_ends(coords))
+    order, alone = stable_order(keys), np.empty(len(keys), bool)
+    starts = run_starts(keys[order])
+    alone[order] = starts & np.roll(starts, -1)
+    return alone
+
+
+def _unordered_ends(coords: np.ndarray) -> list[np.ndarray]:
+    return [np.minimum(*coords[:RELATION]), np.maximum(*coords[:RELATION])]
 
 
 def loop_counts(coords: np.ndarray, m: int) -> np.ndarray:
@@ -102,7 +161,7 @@ def require_positions(coords: np.ndarray, n: int, m: int, name: str) -> None:
 def distinct(keys: np.ndarray) -> np.ndarray:
     """The distinct keys, sorted. A plain sort is many times faster here than `np.unique`."""
     keys = np.sort(keys)
-    return keys[np.diff(keys, prepend=keys[:1] - 1) != 0]
+    return keys[run_starts(keys)]
 
 
 def reverse(coords: np.ndarray) -> np.ndarray:

@@ -14,10 +14,12 @@ from tensorkg.graph.coords import (
     RELATION,
     among,
     group,
+    is_in,
     no_coords,
     repeated,
     require_positions,
     reverse,
+    stable_order,
     without_repeats,
 )
 from tensorkg.graph.entity_info import EntityInfo, described
@@ -240,7 +242,7 @@ class KnowledgeGraph:
         n, _, m = self.shape
         heads, tails, relations = np.hstack([self.coords, self.unknown])
         values = np.append(self.values, np.full(self.unknown.shape[1], np.nan))
-        order = np.argsort(relations, kind="stable")
+        order = stable_order(relations)
         bounds = np.searchsorted(relations[order], np.arange(m + 1))
         parts = (order[start:stop] for start, stop in pairwise(bounds))
         return [csr_array((values[i], (heads[i], tails[i])), shape=(n, n)) for i in parts]
@@ -317,7 +319,7 @@ class KnowledgeGraph:
     def has_relation(self, relations: Labels, coords: np.ndarray | None = None) -> np.ndarray:
         """Which of the graph's triples, or of these coords, have one of these relations."""
         wanted = locate(self.relations, several(relations), "relation")
-        return np.isin((self.coords if coords is None else coords)[RELATION], wanted)
+        return is_in((self.coords if coords is None else coords)[RELATION], wanted)
 
     def tidied(self, symmetric: Labels, duplicates: str) -> Self:
         """Mirror the symmetric relations, and keep each triple once, where it first stood."""

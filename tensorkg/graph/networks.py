@@ -20,7 +20,7 @@ def statements(network: Any, relation: Hashable, value: Hashable) -> Statements:
     if not hasattr(network, "is_multigraph"):
         raise TypeError(f"from_networkx takes a NetworkX graph, not {network!r:.60}.")
     if network.is_multigraph():
-        edges = list(network.edges(keys=True, data=True))
+        edges = [*iter(network.edges(keys=True, data=True))]  # a view would first count them
     else:
         edges = [(head, tail, 0, data) for head, tail, data in network.edges(data=True)]
     samples = {name: x for *_, data in edges for name, x in data.items()}

@@ -50,6 +50,8 @@ def named_columns(names: Iterable[Any]) -> list[int] | None:
     [1, 2, 0]
     """
     folded = [str(name).strip().lstrip("#? ").casefold() for name in names]
+    if {*folded}.isdisjoint(COLUMN_NAMES[0]):
+        return None
     found = [
         next((folded.index(name) for name in synonyms if name in folded), -1)
         for synonyms in COLUMN_NAMES

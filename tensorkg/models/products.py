@@ -88,7 +88,9 @@ class ProductModel(Model):
         engine, cells, solver, terms = problem.engine, problem.cells, problem.solver, self.terms
         start = given_start(self, problem, least=len(self.axes))
         if self._adds_inverses(solver, cells):
-            cells, terms = mapped(cells, partial(folded, ties=problem.ties)), CP_TERMS
+            if "cells" not in problem.shelf:
+                problem.shelf["cells"] = mapped(cells, partial(folded, ties=problem.ties))
+            cells, terms = problem.shelf["cells"], CP_TERMS
             if start:
                 # CP keeps no rows for inverses. Least squares can start from any, but gradient
                 # steps would spoil the entities to suit wrong ones.
@@ -98,9 +100,8 @@ class ProductModel(Model):
             return gradient_sweeps(self, problem, cells, terms, start)
         factors = problem.resumed or [*map(engine.array, start)] or fresh_start(problem, cells)
         if isinstance(solver, WeightedALS):
-            return weighted_als(
-                engine, cells, factors, solver.weights(problem.scale), problem.carried
-            )
+            weights = solver.weights(problem.scale)
+            return weighted_als(engine, cells, factors, weights, problem.carried, problem.shelf)
         assert isinstance(solver, ALS)
         options = solver.options(problem.profile)
         return cp_als(engine, cells, factors, problem.rank, options, not start, problem.carried)

@@ -48,6 +48,8 @@ class Problem:
     carried: Sequence[Any] = ()
     """That sweep's `carried`, to go on exactly as the solver would have."""
     began: float = field(default_factory=perf_counter)
+    shelf: dict[Any, Any] = field(default_factory=dict)
+    """What the fits of these cells share, whatever their settings."""
 
     def after(self, last: Sweep | None) -> "Problem":
         """The same, going on from this sweep if there is one."""
@@ -138,5 +140,9 @@ def _validate(
 
 
 def history_frame(records: Any) -> pd.DataFrame:
-    history = pd.DataFrame(records, dtype=float)
-    return history.set_axis(pd.RangeIndex(1, len(history) + 1, name="sweep"))
+    """From a dict per sweep, or from a list per column."""
+    if not isinstance(records, dict):
+        names = dict.fromkeys(name for row in records for name in row)
+        records = {name: [row.get(name) for row in records] for name in names}
+    numbers = np.array([*records.values()], float).T
+    return pd.DataFrame(numbers, pd.RangeIndex(1, len(numbers) + 1, name="sweep"), [*records])

@@ -74,7 +74,14 @@ def best_solver(
         return solver
     seed = int(rng.integers(2**63))
     trials = _Trials(
-        replace(problem, cells=cells), sample, facts, seed, sweeps, scorer, journal, after_sweep
+        replace(problem, cells=cells, shelf={}),
+        sample,
+        facts,
+        seed,
+        sweeps,
+        scorer,
+        journal,
+        after_sweep,
     )
     if search.trial_sweeps:
         return trials.by_fresh_fits(solver, search.trial_sweeps)

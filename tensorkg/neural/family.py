@@ -13,7 +13,7 @@ from tensorkg.checks import require_finite_model
 from tensorkg.engines.base import Array, Engine, Groups, Pairs, Weighing
 from tensorkg.engines.cpu.layout import Span, even_blocks
 from tensorkg.engines.cpu.tables import ScoreTable
-from tensorkg.graph.coords import HEAD, RELATION, TAIL
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, stable_order
 from tensorkg.neural.host import as_tensor, device_of
 from tensorkg.neural.parameters import PER_ENTITY, PER_RELATION, Runs, View
 from tensorkg.scoring.components import Components
@@ -40,6 +40,9 @@ class NeuralFamily(Family):
 
     def score(self, coords: np.ndarray) -> np.ndarray:
         return self._measured(TAIL, coords, self._score)
+
+    def scores_for(self, axis: int, coords: np.ndarray) -> np.ndarray:
+        return self._measured(axis, coords, self._score)
 
     def values(self, coords: np.ndarray) -> np.ndarray:
         return self._measured(TAIL, coords, self._model.value)
@@ -70,7 +73,7 @@ class NeuralFamily(Family):
     def all_scores(
         self, axis: int, asked: np.ndarray, only: np.ndarray | None = None
     ) -> np.ndarray:
-        order = np.argsort(asked[RELATION], kind="stable")
+        order = stable_order(asked[RELATION])
         table = self._table(axis, asked[:, order], only, finished=True)
         return np.vstack(self.engine.map(table.block, table.spans))[np.argsort(order)]
 
@@ -171,7 +174,7 @@ class NeuralFamily(Family):
         self, job: Callable[[np.ndarray], np.ndarray], coords: np.ndarray, width: int
     ) -> np.ndarray:
         """The job's row for each triple. It gets their positions, sorted by relation."""
-        order = np.argsort(coords[RELATION], kind="stable")
+        order = stable_order(coords[RELATION])
         out = np.empty((len(order), width), self.engine.dtype)
 
         def fill(span: slice) -> None:

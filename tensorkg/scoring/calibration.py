@@ -13,8 +13,9 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from tensorkg.engines.base import Engine
+from tensorkg.graph.coords import places_in
 from tensorkg.scoring.evidence import FEATURES, Evidence
-from tensorkg.scoring.facts import places_in
 from tensorkg.scoring.negatives import NONSENSE, TRUE, WRONG
 
 # The priors' standard deviations, for standardized features: of the weights that all relations
@@ -41,16 +42,24 @@ class Odds:
 
     @classmethod
     def fit(
-        cls, evidence: Evidence, kinds: np.ndarray, trust: np.ndarray, m: int, by_answer: bool
+        cls,
+        engine: Engine,
+        evidence: Evidence,
+        kinds: np.ndarray,
+        trust: np.ndarray,
+        m: int,
+        by_answer: bool,
     ) -> Self:
         """From `negatives.Examples`. Real false claims favour some answers, and drawn ones none."""
         if (kinds == TRUE).all():
             raise ValueError("Every triple that could be drawn is a fact, so none is false.")
-        fits = []
-        for kind in (WRONG, NONSENSE):
+
+        def fit(kind: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             own = np.isin(kinds, (TRUE, kind)) & (np.isinf(evidence.ceilings) | (kinds == TRUE))
             examples = Evidence(*(each[own] for each in evidence)), kinds[own] == TRUE, trust[own]
-            fits.append(_regression(*examples, m, by_answer and kind == WRONG))
+            return _regression(*examples, m, by_answer and kind == WRONG)
+
+        fits = engine.map(fit, (WRONG, NONSENSE))
         return cls(np.array([weights for weights, *_ in fits]), *fits[0][1:])
 
     def times(self, factor: float) -> Self:

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkg.engines.base import Weighing
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, no_coords
-from tensorkg.scoring.facts import FactIndex, places_in
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, is_in, no_coords, places_in
+from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.queries import grouped
 from tensorkg.scoring.sampling import sampler
@@ -97,7 +97,7 @@ class Promise:
         rivals, offsets = sampler(facts[other], _RIVALS, np.random.default_rng(0))()
         rivals, first = np.unique(rivals, return_index=True)
         stands_for = np.exp(offsets[first]).astype(engine.dtype)
-        drawn = np.isin(facts[other], rivals)
+        drawn = is_in(facts[other], rivals)
         owners, places = owners[drawn], np.searchsorted(rivals, facts[other][drawn])
         for start in range(0, len(members), _BLOCK_QUERIES):
             block = members[start : start + _BLOCK_QUERIES]
@@ -137,7 +137,7 @@ def best_triples(
         leading = values
         barred = left_out.of_relation(relation)[:RELATION]
         barred = barred if reflexive[relation] else np.hstack([barred, [heads, heads]])
-        barred = barred[:, np.isin(barred[HEAD], heads) & np.isin(barred[TAIL], tails)]
+        barred = barred[:, is_in(barred[HEAD], heads) & is_in(barred[TAIL], tails)]
         asking = _asking(heads, relation)
         found = family.top_pairs(
             asking,

@@ -22,7 +22,7 @@ from scipy.sparse import csr_array
 
 from tensorkg.checks import require_finite_model
 from tensorkg.engines.base import Groups, Pairs, Profiles
-from tensorkg.graph.coords import HEAD, TAIL, group
+from tensorkg.graph.coords import HEAD, TAIL, group, stable_order
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.links import Ends, link_keys
 
@@ -61,7 +61,7 @@ def likely_duplicates(
 def _query_sums(ends: Ends, facts: np.ndarray, sums: np.ndarray) -> np.ndarray:
     step = _BLOCK_NUMBERS // sums.shape[1] + 1
     for end in (HEAD, TAIL):
-        order = np.argsort(facts[end], kind="stable")
+        order = stable_order(facts[end])
         for start in range(0, len(order), step):
             block = facts.take(order[start : start + step], axis=1)
             owners, first = np.unique(block[end], return_index=True)

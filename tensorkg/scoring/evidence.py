@@ -9,8 +9,8 @@ import numpy as np
 
 from tensorkg.checks import require_finite_model
 from tensorkg.engines.base import Engine, Groups
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, loop_counts, pair_keys
-from tensorkg.scoring.facts import FactIndex, places_in
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, loop_counts, pair_keys, places_in
+from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.links import link_keys
 from tensorkg.scoring.queries import grouped, groups_of

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tensorkg.graph.coords import HEAD, OTHER_AXES, RELATION, TAIL, distinct, pair_keys
+from tensorkg.graph.coords import (
+    HEAD,
+    OTHER_AXES,
+    RELATION,
+    TAIL,
+    distinct,
+    pair_keys,
+    places_in,
+    stable_order,
+)
 
 Kept = TypeVar("Kept")
 
@@ -45,12 +54,6 @@ class Slots(NamedTuple):
         return self.counts[at] * (at >= 0) if len(self.keys) else 0 * at
 
 
-def places_in(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Where each wanted key stands among the sorted keys, or −1."""
-    at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    return np.where(keys[at] == wanted, at, -1) if len(keys) else at
-
-
 class FactIndex:
     """Facts among n entities and m relations. What it works out, it keeps."""
 
@@ -80,7 +83,7 @@ class FactIndex:
 
     def of_relation(self, relation: int) -> np.ndarray:
         def sort() -> tuple[np.ndarray, np.ndarray]:
-            coords = self.coords.take(np.argsort(self.coords[RELATION], kind="stable"), axis=1)
+            coords = self.coords.take(stable_order(self.coords[RELATION]), axis=1)
             return coords, np.searchsorted(coords[RELATION], np.arange(self.m + 1))
 
         coords, pointers = self.keep("relations", sort)

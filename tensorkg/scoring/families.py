@@ -39,6 +39,10 @@ class Family(ABC):
     @abstractmethod
     def components(self) -> Components: ...
 
+    def scores_for(self, axis: int, coords: np.ndarray) -> np.ndarray:
+        """The triples' scores as answers on this axis, which only ConvE tells apart."""
+        return self.score(coords)
+
     def values(self, coords: np.ndarray) -> np.ndarray:
         """The triples' predicted values."""
         return self.score(coords)

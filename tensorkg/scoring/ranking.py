@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensorkg.engines.base import Groups
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, among
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, is_in, stable_order
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.queries import QuerySet
 
@@ -23,7 +23,7 @@ def rank_each(family: Family, axis: int, triples: np.ndarray, left_out: np.ndarr
 
 def _ranks(family: Family, axis: int, triples: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     asked = QuerySet(axis, triples)
-    order = np.argsort(asked.of_triple, kind="stable")
+    order = stable_order(asked.of_triple)
     pointers = np.searchsorted(asked.of_triple[order], np.arange(len(asked) + 1))
     answers = Groups(pointers, triples[axis][order].astype(np.int64))
     known = asked.gather(*asked.answers_in(left_out))
@@ -52,7 +52,7 @@ def best_answers(
     loops = self_loops(axis, asked.coords, reflexive)
     queries, answers = np.hstack([asked.answers_in(facts), loops])
     if only is not None:
-        listed = np.isin(answers, only)
+        listed = is_in(answers, only)
         queries, answers = queries[listed], np.searchsorted(only, answers[listed])
     best, scores = family.top_k(axis, asked.coords, only, asked.gather(queries, answers), k)
     best = best if only is None else np.append(only, -1)[best]

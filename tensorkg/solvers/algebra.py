@@ -67,20 +67,22 @@ def least_squares(engine: Engine, normal: Array, reg: float, nonnegative: bool) 
     """The rule that solves x (normal + reg·I) = b for each row b, also when that is singular."""
     tl, limits = engine.backend, np.finfo(engine.dtype)
     eye = identity(engine, normal)
-    normal = normal + reg * eye
+    normal = normal + reg * eye if reg else normal
     diagonal = tl.diag(normal)
     # Three entries this small, beside the ones that matter, still multiply to a normal number.
-    negligible = float(limits.tiny) ** 0.3 / tl.clip(tl.max(diagonal), 1e-30) ** 0.5
+    negligible = float(limits.tiny) ** 0.3 / (diagonal.max() + 1e-30) ** 0.5
     if nonnegative:
         return Hals(normal, _HALS_PASSES, negligible)
 
     # With a unit diagonal, columns of unequal length do not look like ill-conditioning.
-    scale = reciprocal(diagonal * (diagonal > float(limits.tiny))) ** 0.5
-    unit = normal * scale * scale[:, None] + (scale == 0) * eye
+    dead = diagonal <= float(limits.tiny)
+    scale = ~dead / (diagonal + dead) ** 0.5
+    scales = scale * scale[:, None]
+    unit = normal * scales + dead * eye
     inverse = tl.solve(unit + 1e-14 * eye, eye)
     # This is the one number that a step waits for. A NaN fails the test, and `spectrum` tells.
-    if float(tl.max(abs(inverse))) < float(limits.eps) ** -0.5 / 8:
-        return Solve([inverse * scale * scale[:, None]], negligible)
+    if float(abs(inverse).max()) < float(limits.eps) ** -0.5 / 8:
+        return Solve([inverse * scales], negligible)
     # One product with a large inverse would spread its rounding errors in every direction.
     # Two keep them in the directions that the model hardly sees.
     values, vectors = spectrum(engine, unit)

@@ -23,7 +23,7 @@ import numpy as np
 
 from tensorkg.engines.base import Array, Corrupted, Engine, Learner, Objective, Shared
 from tensorkg.engines.cells import Cells
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, group
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, group, stable_order
 from tensorkg.scoring.sampling import sampler
 from tensorkg.solvers.sweeps import Sweep
 
@@ -68,7 +68,7 @@ def sgd(
 ) -> Iterator[Sweep]:
     """An epoch per sweep. The facts are the cells above 0, each weighted by weight · value."""
     facts = np.flatnonzero(cells.values > 0)
-    cells = cells.where(facts[np.argsort(cells.coords[RELATION][facts], kind="stable")])
+    cells = cells.where(facts[stable_order(cells.coords[RELATION][facts])])
     weights = _query_weights(cells, recipe)
     penalty = recipe.reg, recipe.power
     learner = learn(
@@ -105,9 +105,9 @@ def _shuffled(cells: Cells, run: int, rng: np.random.Generator) -> np.ndarray:
     order = rng.permutation(len(relations))
     if run == 1:
         return order
-    order = order[np.argsort(relations[order], kind="stable")]
+    order = order[stable_order(relations[order])]
     runs = run_numbers(relations, run)[0]
-    return order[np.argsort(rng.permutation(runs[-1] + 1)[runs], kind="stable")]
+    return order[stable_order(rng.permutation(runs[-1] + 1)[runs])]
 
 
 def run_numbers(relations: np.ndarray, run: int) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,7 @@ def weighted_als(
     start: Sequence[Array],
     weights: Weights,
     carried: Sequence[Array] = (),
+    shelf: dict[str, Any] | None = None,
 ) -> Iterator[Sweep]:
     """With s = ⟨H[h], T[t], V[r]⟩, and queries q = (h, r) that have c_q answers, minimize
 
@@ -55,11 +56,15 @@ def weighted_als(
 
     The two means are quadratic forms in Gram matrices, so no negative is ever sampled. Unknown
     cells count as 0 in them. A sweep costs O(cells · rank + (queries + n) · rank²).
+
+    `shelf` keeps the cells' layout for their next fit.
     """
     rank = start[0].shape[1]
     pulls, centre = weights.pulls(cells.shape, cell_count(cells)), weights.centre(cells, rank)
-    tensor = engine.tensor(mapped(cells, partial(_sparing_unknown, *pulls)), rank)
-    factors = list(start)
+    shelf = {} if shelf is None or cells.unknown.size else shelf  # their weights follow the pulls
+    if "tensor" not in shelf:
+        shelf["tensor"] = engine.tensor(mapped(cells, partial(_sparing_unknown, *pulls)), rank)
+    tensor, factors = shelf["tensor"], list(start)
     grams = list(carried) or [gram(engine, factor) for factor in factors]
     penalties = [0.0] * 3
 

@@ -74,7 +74,7 @@ def calibrate(
         linked = evidence.rows[:, FEATURES.index("linked")]
         if linked[kinds == TRUE].mean() < np.mean(~only_links(facts.coords)) / 4:
             linked[:] = 0
-        odds = Odds.fit(evidence, kinds, trust, facts.m, by_answer=false.size > 0)
+        odds = Odds.fit(family.engine, evidence, kinds, trust, facts.m, by_answer=false.size > 0)
     odds = odds.times(true_share / (1 - true_share))
     calibration = Calibration(odds, true_share, true.shape[1], false.shape[1])
     return model.altered(calibration_=calibration)

@@ -13,12 +13,11 @@ from tensorkg.graph.rules import Ties
 from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.progress import progress_bar
+from tensorkg.scoring.alternatives import likelier_ends
 from tensorkg.scoring.calibration import Odds, chances
 from tensorkg.scoring.evidence import Evidence, evidence_on
 from tensorkg.scoring.facts import FactIndex
-from tensorkg.scoring.families import Family
 from tensorkg.scoring.negatives import MOST_EXAMPLES, examples
-from tensorkg.scoring.ranking import best_answers
 from tensorkg.solvers.settings import Solver
 from tensorkg.tasks.arguments import require_link_model, require_model
 from tensorkg.tasks.refitting import variant
@@ -83,13 +82,13 @@ def find_errors(
             own = facts.coords[:, held]
             judged.append((held, evidence_on(family, rest, own)))
             scores[held] = family.score(own)
-            likelier[:, held] = _likelier(family, facts, own, scores[held], model.reflexive_)
+            likelier[:, held] = likelier_ends(family, facts, own, scores[held], model.reflexive_)
 
     suspicion = np.full(count, np.nan)
     if lessons:
         *seen, kinds, trust = map(np.concatenate, zip(*lessons))
-        with model.scoring():  # which holds BLAS to one thread
-            odds = Odds.fit(Evidence(*seen), kinds, trust, facts.m, by_answer=False)
+        with model.scoring() as family:
+            odds = Odds.fit(family.engine, Evidence(*seen), kinds, trust, facts.m, by_answer=False)
         for held, evidence in judged:
             suspicion[held] = chances(-odds.logarithms(evidence))
     order = np.flatnonzero(listed)[np.argsort(-suspicion[listed], kind="stable")][:k]
@@ -153,19 +152,3 @@ def _units(model: Model, facts: np.ndarray) -> np.ndarray:
     facts = ties.restate(facts)
     turned = both_ways[facts[RELATION]] & (facts[HEAD] > facts[TAIL])
     return group(np.where(turned, reverse(facts), facts))[0]
-
-
-def _likelier(
-    family: Family, facts: FactIndex, triples: np.ndarray, scores: np.ndarray, reflexive: np.ndarray
-) -> np.ndarray:
-    """Each triple's best other head and best other tail, or −1 if that scores no higher."""
-    likelier = np.full((2, len(scores)), -1)
-    for relation, rows in pd.RangeIndex(len(scores)).groupby(triples[RELATION]).items():
-        heads, tails = (facts.slots(end).of_relation(relation).entities for end in (HEAD, TAIL))
-        choices = {TAIL: tails, HEAD: heads} if len(heads) <= 2 * len(tails) else {TAIL: tails}
-        for end, usual in choices.items():
-            best, theirs = best_answers(
-                family, end, triples[:, rows], 1, facts.of_relation(relation), reflexive, usual
-            )
-            likelier[end, rows] = np.where(theirs[:, 0] > scores[rows], best[:, 0], -1)
-    return likelier

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tensorkg.checks import one_of, whole_number
-from tensorkg.graph.coords import RELATION
+from tensorkg.graph.coords import RELATION, is_in
 from tensorkg.graph.knowledge_graph import row_coords
 from tensorkg.models.base import Model
 from tensorkg.scoring.support import support_of
@@ -49,7 +49,7 @@ def explain(
     if one_of("by", by, ("facts", "components")) == "components":
         return _by_components(model, triple, k)
     facts = model.training_index(known).coords
-    near = np.isin(facts[:RELATION], triple[:RELATION]).any(axis=0)
+    near = is_in(facts[:RELATION], triple[:RELATION]).any(axis=0)
     facts = facts[:, near & (facts != triple).any(axis=0)]
     with model.scoring() as family:
         support = support_of(family, triple, facts)

@@ -80,7 +80,7 @@ class RowDescent:
 
         self._blocks = [
             [*starmap(tile, pairwise([a, *cuts[(a < cuts) & (cuts < b)].tolist(), b]))]
-            for a, b in balanced_blocks(work)
+            for a, b in balanced_blocks(work, rank)
         ]
 
     def descend(

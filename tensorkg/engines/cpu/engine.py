@@ -36,11 +36,12 @@ from tensorkg.engines.cpu.streaming import StreamedSlices
 from tensorkg.engines.cpu.tensor import CpuTensor
 from tensorkg.engines.cpu.threads import Threads, Totals
 from tensorkg.engines.unfolding import LocalUnfolding
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, pack
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, pack, stable_order
 from tensorkg.memory import require_memory
 
 _LOOKUP_WORK = 1000  # of going through two entities' links, in gathered numbers
 _STEP_BYTES = 800_000  # per array in a step of `map_rows`, so that its temporaries stay in cache
+_WIDEST_MATRIX = 1024
 
 
 class CpuEngine:
@@ -99,7 +100,8 @@ class CpuEngine:
     ) -> list[Any]:
         count, *row_shape = arrays[0].shape
         numbers = math.prod(row_shape)
-        step_rows = max(_STEP_BYTES // (numbers * self.dtype.itemsize), 1)
+        rank = min(row_shape[-1], _WIDEST_MATRIX)  # with fewer rows, a product is slow
+        step_rows = max(_STEP_BYTES // (numbers * self.dtype.itemsize), rank**2 // numbers, 1)
 
         def run_block(span: Span) -> list[Any]:
             totals = Totals()
@@ -111,7 +113,7 @@ class CpuEngine:
             return totals.sums
 
         return self.threads.add_up(
-            run_block, uniform_blocks(count, numbers * (4 + row_shape[-1] / 8))
+            run_block, uniform_blocks(count, numbers * (4 + row_shape[-1] / 8), rank)
         )
 
     def tensor(self, cells: Any, rank: int, axes: Sequence[int] = (0, 1, 2)) -> Tensor:
@@ -147,7 +149,7 @@ class CpuEngine:
         self, entities: np.ndarray, cores: np.ndarray, coords: np.ndarray
     ) -> np.ndarray:
         coords, out = np.array(coords, np.int32, order="C"), np.empty(coords.shape[1], self.dtype)
-        order = np.argsort(pack(coords[[RELATION, HEAD]]))
+        order = stable_order(pack(coords[[RELATION, HEAD]]))
         every = np.arange(entities.shape[1], dtype=np.int32)
         self.threads.map(
             lambda span: scores.score_cores(

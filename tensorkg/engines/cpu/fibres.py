@@ -16,11 +16,11 @@ from tensorkg.engines.cpu.layout import (
     empty,
     follow,
     runs,
-    sort_into_rows,
+    taken,
 )
 from tensorkg.engines.cpu.solving import accumulate, gather_rows, tile_rows
 from tensorkg.engines.cpu.threads import Threads
-from tensorkg.graph.coords import RELATION
+from tensorkg.graph.coords import RELATION, pack, stable_order
 
 
 class Fibres:
@@ -34,18 +34,16 @@ class Fibres:
     """
 
     def __init__(self, cells: Cells, flipped: np.ndarray, rank: int, dtype: np.dtype) -> None:
-        n, m = max(cells.shape[:2]), cells.shape[2]
+        m = cells.shape[RELATION]
         unknown = len(cells.values) + np.arange(cells.unknown.shape[1])
         cells = cells.storing_unknown()
         relations = cells.coords[RELATION]
         turned, ends = flipped[relations], cells.coords[:RELATION]
         anchors, members = np.where(turned, ends[::-1], ends)
-        order = sort_into_rows(members, n)[1]
-        for keys, size in ((anchors, n), (relations, m)):
-            order = sort_into_rows(keys, size, order)[1]
-        anchors, members, relations = anchors[order], members[order], relations[order]
+        order = stable_order(pack([relations, anchors, members]))
+        anchors, members, relations = (taken(x, order) for x in (anchors, members, relations))
         pointers = runs(relations, anchors)
-        self.rows = SparseRows(pointers, (members,), cells.values.astype(dtype)[order])
+        self.rows = SparseRows(pointers, (members,), taken(cells.values.astype(dtype), order))
         self.anchors, self.flipped = anchors[pointers[:-1]], flipped
         self.starts = np.searchsorted(relations[pointers[:-1]], np.arange(m + 1, dtype=np.int32))
         self.unknown = follow(order, unknown)
@@ -59,7 +57,7 @@ class Fibres:
         starts, m = self.starts[:-1], len(self.flipped)
         work = (np.diff(self.rows.pointers) + 4 + rank / 4) * max(rank, 32)
         work[starts[starts < len(work)]] += rank**2
-        blocks = balanced_blocks(work)
+        blocks = balanced_blocks(work, rank)
         cuts = np.setdiff1d(np.array([start for start, _ in blocks], int), starts)
         self._spilled = np.searchsorted(starts, cuts) - 1
         starts = np.append(starts, cuts)

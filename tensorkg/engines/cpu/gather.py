@@ -142,6 +142,8 @@ def _gather_add(
                 ahead = builder.select(builder.icmp_signed("<", ahead, last_cell), ahead, last_cell)
                 scale = vectors.splat(vectors.item(scales, cell))
                 rows, later_rows = rows_of(cell), rows_of(ahead)
+                for later in later_rows if ragged else ():  # a row may end in one more line
+                    emit_prefetch(builder, later, builder.sub(rank, _I64(1)))
                 for running, (offset, mask) in zip(sums, parts):
                     term = scale
                     for row, later in zip(rows, later_rows):

@@ -9,7 +9,7 @@ from tensorkg.compiling import kernel, prefetch
 from tensorkg.engines.base import Hals, Solve, Solved
 from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu.fibres import Fibres, take_rows
-from tensorkg.engines.cpu.layout import SparseRows, empty, follow, sort_into_rows
+from tensorkg.engines.cpu.layout import SparseRows, empty, follow, sort_into_rows, taken
 from tensorkg.engines.cpu.solving import RowSolver, tile_rows
 from tensorkg.engines.cpu.threads import Threads
 
@@ -36,7 +36,7 @@ class CpuSlices:
         sources = np.append(count + numbers, np.repeat(numbers, np.diff(pointers)))
         weights = np.append(np.ones(count, dtype), values)
         pointers, order = sort_into_rows(np.append(fibres.anchors, members), n)
-        rows = SparseRows(pointers, (sources[order],), weights[order])
+        rows = SparseRows(pointers, (taken(sources, order),), taken(weights, order))
         self._solver = RowSolver(rows, follow(order, count + fibres.unknown), rank, threads)
 
     def impute(self, values: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from tensorkg.engines.cpu.layout import (
     empty,
     follow,
     sort_into_rows,
+    taken,
 )
 from tensorkg.engines.cpu.threads import Threads
 
@@ -21,7 +22,7 @@ _PIECE = 2048
 
 def tile_rows(rank: int) -> int:
     """Rows per matrix product: few enough for the cache, and for BLAS to skip its packing."""
-    return int(np.clip(1_000_000 // rank**2, 96, 1024)) if rank <= 100 else 256
+    return int(np.clip(1_000_000 // rank**2, 96, 1024)) if rank <= 100 else max(256, rank)
 
 
 class Step:
@@ -74,7 +75,9 @@ class RowSolver:
             pieces = np.arange(len(cuts) - 1, dtype=np.int32)
             ones = np.ones(len(pieces), rows.weights.dtype)
             rows = SparseRows(np.searchsorted(cuts, rows.pointers), (pieces,), ones)
-        self._blocks = balanced_blocks((np.diff(rows.pointers) + 4 + rank / 4) * max(rank, 32))
+        self._blocks = balanced_blocks(
+            (np.diff(rows.pointers) + 4 + rank / 4) * max(rank, 32), rank
+        )
         self._tile = tile_rows(rank)
         firsts = [first for block in self._blocks for first in range(*block, self._tile)]
         self._rows, self._visits, order = _by_length(rows, np.sort(firsts))
@@ -122,8 +125,8 @@ def _by_length(rows: SparseRows, firsts: np.ndarray) -> tuple[SparseRows, np.nda
     pointers = np.append(0, np.cumsum(lengths[visits]))
     cells = np.repeat(rows.pointers[visits] - pointers[:-1], lengths[visits])
     cells += np.arange(len(cells))
-    indices = tuple(index[cells] for index in rows.indices)
-    return SparseRows(pointers, indices, rows.weights[cells]), visits, cells
+    indices = tuple(taken(index, cells) for index in rows.indices)
+    return SparseRows(pointers, indices, taken(rows.weights, cells)), visits, cells
 
 
 @kernel

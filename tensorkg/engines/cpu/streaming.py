@@ -48,7 +48,7 @@ class StreamedSlices:
         self._height = max(_TILE_NUMBERS // rank, worthwhile, 1)
         tiles = -(-count // self._height)
         self._pieces, work = zip(*(self._by_tile(side, tiles, rank) for side in self._sides))
-        self._blocks = balanced_blocks(np.add(*work) + self._height * rank**2 / 4)
+        self._blocks = balanced_blocks(np.add(*work) + self._height * rank**2 / 4, rank)
 
     def _by_tile(self, side: Fibres, tiles: int, rank: int) -> tuple[list[np.ndarray], np.ndarray]:
         """Each tile's pieces, as rows of a slice and a range of fibres, and the tile's work."""

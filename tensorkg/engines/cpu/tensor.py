@@ -9,7 +9,14 @@ import numpy as np
 from tensorkg.engines.base import Descend, Descended, Hals, Solve, Solved
 from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu.descending import RowDescent, weighted_gram
-from tensorkg.engines.cpu.layout import SparseRows, follow, runs, sort_into_rows, uniform_blocks
+from tensorkg.engines.cpu.layout import (
+    SparseRows,
+    follow,
+    runs,
+    sort_into_rows,
+    taken,
+    uniform_blocks,
+)
 from tensorkg.engines.cpu.solving import RowSolver
 from tensorkg.engines.cpu.threads import Threads
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
@@ -65,13 +72,14 @@ class CpuTensor:
         indices = coords[HEAD], coords[RELATION]
         return self._threads.add_up(
             lambda span: [weighted_gram(answers, (heads, relations), indices, span)],
-            uniform_blocks(len(answers), self._rank * (2 + self._rank / 16)) or [(0, 0)],
+            uniform_blocks(len(answers), self._rank * (2 + self._rank / 16), self._rank)
+            or [(0, 0)],
         )[0]
 
     def _rows(self, axis: int, weights: np.ndarray) -> SparseRows:
         pointers, order = self._sorted[axis]
-        indices = tuple(self._cells.coords[other][order] for other in _PARTNERS[axis])
-        return SparseRows(pointers, indices, weights.astype(self._dtype)[order])
+        indices = tuple(taken(self._cells.coords[other], order) for other in _PARTNERS[axis])
+        return SparseRows(pointers, indices, taken(weights.astype(self._dtype), order))
 
     @cached_property
     def _solvers(self) -> dict[int, RowSolver]:
@@ -83,12 +91,14 @@ class CpuTensor:
         return self._laid_out(solver)
 
     @cached_property
-    def _queries(self) -> tuple[np.ndarray, np.ndarray]:
-        """A cell of each query, sorted by head, and the query's count of answers."""
+    def _queries(self) -> tuple[dict[int, np.ndarray], np.ndarray]:
+        """Each query's head, ascending, and its relation, and its count of answers."""
         order = self._by_head
-        coords = self._cells.coords.take(order[self._cells.values[order] != 0], axis=1)
-        pointers = runs(coords[HEAD], coords[RELATION])
-        return coords.take(pointers[:-1], axis=1), np.diff(pointers).astype(self._dtype)
+        order = order if self._cells.values.all() else order[self._cells.values[order] != 0]
+        ends = {axis: taken(self._cells.coords[axis], order) for axis in (HEAD, RELATION)}
+        pointers = runs(*ends.values())
+        queries = {axis: taken(each, pointers[:-1]) for axis, each in ends.items()}
+        return queries, np.diff(pointers).astype(self._dtype)
 
     @cached_property
     def _descents(self) -> dict[int, RowDescent]:
@@ -97,11 +107,12 @@ class CpuTensor:
         untrusted = self._cells.coords.compress(self._cells.weights <= 0, axis=1)
 
         def descent(axis: int) -> RowDescent:
-            asking = coords[axis][: 0 if axis == TAIL else None]
+            asking = coords.get(axis, coords[HEAD][:0])
             pointers, order = sort_into_rows(asking, self.shape[axis])
-            queries = SparseRows(pointers, (coords[_PARTNERS[axis][1]][order],), answers[order])
+            halves = taken(coords[_PARTNERS[axis][1]], order)
+            queries = SparseRows(pointers, (halves,), taken(answers, order))
             cells = self._rows(axis, self._cells.weights)
-            own_targets = targets[self._sorted[axis][1]]
+            own_targets = taken(targets, self._sorted[axis][1])
             left_out = np.bincount(untrusted[axis], minlength=self.shape[axis])
             degrees = 1 + np.diff(cells.pointers) - left_out
             return RowDescent(cells, own_targets, queries, degrees, self._rank, self._threads)

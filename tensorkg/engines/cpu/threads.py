@@ -62,6 +62,8 @@ class Threads:
 
     def map(self, job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """The results in order. The calling thread works too, so a job may itself call this."""
+        if len(items) < 2:
+            return [*map(job, items)]
         results: list[Any] = [None] * len(items)
         waiting = iter(range(len(items)))
 
@@ -85,6 +87,9 @@ class Threads:
     def add_up(self, job: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
         """The sums of the jobs' results, in the items' order whichever finishes first."""
         totals, early, lock, added = Totals(), {}, threading.Lock(), 0
+        if len(items) == 1:
+            totals.add(job(items[0]))
+            return totals.sums
 
         def run(i: int) -> None:
             nonlocal added
@@ -106,7 +111,9 @@ class Totals:
 
     def add(self, parts: Sequence[Any]) -> None:
         if not self.sums:
-            self.sums = [np.array(x, np.float64) if np.ndim(x) else float(x) for x in parts]
+            self.sums = [
+                np.array(x, np.float64) if getattr(x, "ndim", 0) else float(x) for x in parts
+            ]
             return
         for i, part in enumerate(parts):
-            self.sums[i] += part if np.ndim(part) else float(part)
+            self.sums[i] += part if getattr(part, "ndim", 0) else float(part)
