@@ -17,7 +17,11 @@ LINE_BITS = 512
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     # Sums may be reordered for SIMD. Full `fastmath` would also delete the tests for NaN.
     compiled = numba.njit(
-        function, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy"
+        function,
+        nogil=True,
+        fastmath={"contract", "reassoc"},
+        error_model="numpy",
+        no_cfunc_wrapper=True,  # an entry from C, which would only take time to compile
     )
     if not numba.config.DISABLE_JIT:
         with suppress(RuntimeError):  # no folder is writable: compile in every process

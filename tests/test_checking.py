@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import tensorkg as tk
+from tensorkg.scoring import alternatives
 from tensorkg.scoring.evidence import evidence_on
 from tensorkg.scoring.negatives import TRUE, WRONG, examples
 
@@ -288,3 +289,18 @@ def test_a_hubs_answers_are_not_copied_for_each_row():
     tracemalloc.stop()
     assert (ranks == 1).all()
     assert peak < 3000**2
+
+
+@pytest.mark.parametrize("name", ["SimplE", "ConvE"])
+def test_small_relations_get_the_likelier_ends_that_a_product_finds(name, towns, monkeypatch):
+    model = getattr(tk if name == "SimplE" else tk.neural, name)(6, random_state=0, dtype="float64")
+    facts, found = model.set_params(solver__max_iter=2).fit(towns).training_index(), []
+    for few in (0, np.inf):
+        monkeypatch.setattr(alternatives, "_FEW_PAIRS", few)
+        with model.scoring() as family:
+            scores = family.score(facts.coords)
+            found.append(
+                alternatives.likelier_ends(family, facts, facts.coords, scores, model.reflexive_)
+            )
+    assert (found[0] >= 0).any(axis=1).all()
+    assert found[0].tolist() == found[1].tolist()

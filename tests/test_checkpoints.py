@@ -1,5 +1,6 @@
 """Fits that are stopped, and go on."""
 
+import gc
 import io
 import json
 import os
@@ -236,3 +237,18 @@ def test_the_command_survives_each_signal(scientists, tmp_path):
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     assert_same(tk.load(output), undisturbed)
     assert {file.name for file in tmp_path.iterdir()} == {"facts.tsv", "m.tkg"}
+
+
+def test_a_fit_leaves_no_array_to_the_cycle_collector(make, scientists, tmp_path):
+    """The command line seldom runs it, so each checkpoint's would add up."""
+    model, plan = make(max_iter=2), tk.Checkpoint(tmp_path / "c", every=0)
+    model.fit(scientists, checkpoint=plan)
+    gc.collect(1)
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        model.fit(scientists, checkpoint=plan)
+        gc.collect(1)
+        assert not any(isinstance(x, np.ndarray) for x in gc.get_referents(*gc.garbage))
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -1,5 +1,7 @@
 """The `tensorkg` command: a thin layer over the library, which loads on first use."""
 
+import atexit
+import gc
 import re
 import signal
 import sys
@@ -23,6 +25,10 @@ def _as_option(match: re.Match[str]) -> str:
 
 
 def main() -> None:
+    # Imports make half a million lasting objects. Searching those for cycles, as they come and
+    # again at the exit, would take over a third of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
     # As an exception, SIGTERM still lets an unfinished output file be removed.

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,22 +16,26 @@ def frozen(state: Any, arrays: dict[str, np.ndarray], engine: Engine) -> dict[st
     """The JSON. Each array is added to `arrays`, unless it is there already."""
     names = {id(array): name for name, array in arrays.items()}
 
-    def stored(x: Any) -> Any:
-        if isinstance(x, list):
-            return [*map(stored, x)]
-        if isinstance(x, tuple):
-            return {"record": type(x).__name__, "items": [*map(stored, x)]}
-        if isinstance(x, dict):
-            return {key: stored(value) for key, value in x.items()}
-        if not getattr(x, "shape", ()):
-            return x.item() if hasattr(x, "item") else x
+    def stored(x: Any) -> dict[str, Any]:
         array = engine.to_numpy(x)
         name = names.setdefault(id(x), f"checkpoint/{len(arrays)}")
         arrays.setdefault(name, array)
         return {"array": name, "shape": [*array.shape], "dtype": array.dtype.name}
 
-    content = stored(state)
+    content = _as_json(state, stored)
     return {"content": content, "digest": _digest(content)}
+
+
+def _as_json(x: Any, stored: Callable[[Any], Any]) -> Any:
+    if isinstance(x, list):
+        return [_as_json(item, stored) for item in x]
+    if isinstance(x, tuple):
+        return {"record": type(x).__name__, "items": _as_json([*x], stored)}
+    if isinstance(x, dict):
+        return {key: _as_json(value, stored) for key, value in x.items()}
+    if getattr(x, "shape", ()):
+        return stored(x)
+    return x.item() if hasattr(x, "item") else x
 
 
 def checked(snapshot: dict[str, Any]) -> Any:
