@@ -29,6 +29,40 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
+def borrowed(arguments: Any) -> Any:
+    """At the start of a kernel that Python calls: its arrays, in any tuples, as uncounted views.
+
+    Numba counts the references to an array, with an atomic operation for each slice and each call.
+    The caller keeps these alive anyway. None of them may be returned.
+    """
+    return arguments
+
+
+@overload(borrowed, jit_options={"forceinline": True}, strict=False)
+def _compile_borrowed(*_: Any) -> Any:
+    return lambda arguments: _borrowed(arguments)
+
+
+@intrinsic
+def _borrowed(_: Any, arguments: Any) -> Any:
+    def uncounted(context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if isinstance(kind, numba.types.BaseTuple):
+            items = zip(kind, cgutils.unpack_tuple(builder, value))
+            return context.make_tuple(
+                builder, kind, [uncounted(context, builder, *x) for x in items]
+            )
+        return value
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Any:
+        return uncounted(context, builder, arguments, values[0])
+
+    return arguments(arguments), emit
+
+
 def prefetch(row: np.ndarray) -> None:
     """In a kernel, start loading a row into the cache."""
 

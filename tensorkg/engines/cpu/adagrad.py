@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.compiling import kernel, prefetch
+from tensorkg.compiling import borrowed, kernel, prefetch
 from tensorkg.engines.cpu.gather import gather_add
 
 BUCKETS = 64
@@ -57,6 +57,7 @@ def update(
     costs: np.ndarray,
 ) -> None:
     """Step the rows of the buckets that are `mine`, and set those buckets' penalty in `costs`."""
+    table, ledger = borrowed((table, ledger))
     rows, squares = table.rows, table.squares
     touched, uses, pointers, sources, weights = _by_row(ledger, pages, mine, table, slots)
     vectors = ledger.vectors.reshape(-1, rows.shape[1])

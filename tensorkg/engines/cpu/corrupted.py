@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensorkg.compiling import kernel, prefetch
+from tensorkg.compiling import borrowed, kernel, prefetch
 from tensorkg.engines.base import WIDEST_GAP, Corrupted
 from tensorkg.engines.cpu.adagrad import Ledger
 from tensorkg.engines.cpu.contracting import add_scaled
@@ -25,6 +25,7 @@ def corrupted_chunks(
     scratch: np.ndarray,
     losses: np.ndarray,
 ) -> None:
+    data, ledgers, scratch = borrowed((data, ledgers, scratch))
     entities, count = data.entities, rivals.entities.shape[1]
     for page in range(*pages):
         start, stop = bounds[page], bounds[page + 1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensorkg.compiling import kernel
+from tensorkg.compiling import borrowed, kernel
 from tensorkg.engines.base import WIDEST_GAP, Shared
 from tensorkg.engines.cpu.adagrad import Ledger
 from tensorkg.engines.cpu.contracting import add_pairs, add_queries, add_scaled
@@ -30,6 +30,7 @@ def softmax_chunks(
     scratch: np.ndarray,
     losses: np.ndarray,
 ) -> None:
+    data, ledgers, scratch = borrowed((data, ledgers, scratch))
     rows, offsets = rivals[0]
     candidates = gathered(data.entities, rows, scratch[3])
     for page in range(*pages):
