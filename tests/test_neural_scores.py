@@ -185,7 +185,7 @@ def objective_of(model, f, objective, rivals):
 
     for i, (h, t, r) in enumerate(objective.triples.T):
         shared, value = objective.loss == "softmax", objective.values[i]
-        for end in (0, 1) if shared else rivals.axes[i, :1]:
+        for end in (0, 1) if shared else rivals.axes[0, :1]:
             share = objective.weights[end, i] if shared else objective.weights[:2, i].sum()
             own, start = score(h, r, t, end), (t, h)[end]
             drawn = zip(*rivals[0]) if shared else ((x, 0) for x in rivals.entities[i])

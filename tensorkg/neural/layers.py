@@ -54,8 +54,10 @@ class ERMLP(NeuralModel):
         return max(self.hidden, rank)
 
     def query(self, p: View, given: Tensor, end: int) -> Tensor:
-        of_relation = p.product(p.relations, p.hidden.chunk(3)[1]) + p.hidden_biases
-        return self.answer(p, given, HEAD + TAIL - end) + of_relation
+        rank = given.shape[-1]
+        rows, first = ([given, p.relations], 0) if end == TAIL else ([p.relations, given], rank)
+        matrix = torch.cat([p.hidden[first : first + 2 * rank], p.hidden_biases[None]])
+        return p.product(with_one(torch.cat(rows, -1)), matrix)
 
     def answer(self, p: View, rows: Tensor, end: int) -> Tensor:
         return p.product(rows, p.hidden.chunk(3)[0 if end == HEAD else 2])

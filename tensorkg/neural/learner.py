@@ -5,6 +5,7 @@ on copies of the rows that they use. The cuts do not depend on the number of thr
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -84,8 +85,9 @@ class NeuralLearner:
     def step(
         self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared], rates: Sequence[float]
     ) -> Scalar:
-        shards = self._shards(batch, rivals)
-        if len(batch) * self._work < _PARALLEL_WORK:  # threads would only wait for the GIL
+        is_small = len(batch) * self._work < _PARALLEL_WORK  # threads would only wait for the GIL
+        shards = self._shards(batch, rivals, is_small)
+        if is_small:
             (found,) = self._engine.map(lambda every: [*map(self._gradients, every)], [shards])
         else:
             found = self._engine.map(self._gradients, shards)
@@ -105,27 +107,29 @@ class NeuralLearner:
     def _as_engines(self, tensor: Tensor) -> Array:
         return tensor.numpy() if isinstance(self.squares[0], np.ndarray) else tensor
 
-    def _shards(self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared]) -> list[_Shard]:
-        """Softmax asks each fact for both ends. The other losses corrupt one, drawn anew."""
+    def _shards(
+        self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared], is_small: bool
+    ) -> list[_Shard]:
+        """Softmax asks for both ends. The other losses corrupt one, drawn anew for each batch."""
+        ends = [int(rivals.axes[0, 0])] if isinstance(rivals, Corrupted) else [TAIL, HEAD]
+        fewest = 2 // len(ends) if self._device.is_host and not is_small else 1
+        count = min(max(round(len(batch) / self._shard_size), fewest), len(batch))
+        parts = [
+            slice(len(batch) * i // count, len(batch) * (i + 1) // count) for i in range(count)
+        ]
         shards: list[_Shard] = []
         seed = int(self._rng.integers(2**63))
-        for end in (TAIL, HEAD):
-            own = np.arange(len(batch))
-            own = own[rivals.axes[:, 0] == end] if isinstance(rivals, Corrupted) else own
-            count = max(round(len(own) / self._shard_size), 1)
-            for part in np.array_split(own, count) if len(own) else ():
-                against = rivals.entities[part] if isinstance(rivals, Corrupted) else rivals[0]
-                shards.append(_Shard(batch[part], end, against, seed + len(shards)))
+        for end, part in product(ends, parts):
+            against = rivals.entities[part] if isinstance(rivals, Corrupted) else rivals[0]
+            shards.append(_Shard(batch[part], end, against, seed + len(shards)))
         return shards
 
     def _gradients(self, shard: _Shard) -> _Found:
         objective, (facts, end, rivals, _) = self._objective, shard
-        members, real = Runs.of(objective.triples[RELATION, facts], self._model.run)
+        members, real = Runs.of(objective.triples[RELATION].take(facts), self._model.run)
         facts = facts[members]
-        coords, weights = (
-            objective.triples[:, facts],
-            objective.weights[HEAD : TAIL + 1, facts] * real,
-        )
+        coords = objective.triples.take(facts, axis=1)
+        weights = objective.weights[:RELATION].take(facts, axis=1) * real
         given, true = coords[HEAD + TAIL - end], coords[end]
         if isinstance(rivals, Shared):  # and the entity that the query starts from
             own, shared, weights = np.stack([true, given], -1), rivals.rows, weights[end]

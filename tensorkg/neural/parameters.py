@@ -77,6 +77,8 @@ class Runs(NamedTuple):
     @classmethod
     def of(cls, relations: np.ndarray, longest: int) -> "Runs":
         """The relations are sorted."""
+        if longest == 1:
+            return cls(np.arange(len(relations))[:, None], np.ones((len(relations), 1), bool))
         distinct = int(np.count_nonzero(np.diff(relations))) + 1
         runs, places = run_numbers(relations, min(longest, -(-len(relations) // distinct)))
         members = np.flatnonzero(places == 0)[:, None].repeat(places.max() + 1, axis=1)
