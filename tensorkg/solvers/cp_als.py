@@ -10,11 +10,11 @@ from tensorkg.engines.cells import AnyCells
 from tensorkg.graph.coords import HEAD, OTHER_AXES, TAIL
 from tensorkg.solvers.acceleration import Pace, best_overshoot
 from tensorkg.solvers.algebra import column_costs, gram, least_squares, scale_columns, stretch
-from tensorkg.solvers.cp_starts import most_missed, spread
+from tensorkg.solvers.cp_starts import merging, mixed, spread
 from tensorkg.solvers.imputing import Imputer
 from tensorkg.solvers.sweeps import Options, Sweep, closed_world_sweep, warmed_up
 
-_PRUNING_SWEEPS, _SPREADING_SWEEPS = 3, 4
+_MERGING_SWEEPS, _SPREADING_SWEEPS = 3, 4
 _WORTH_BALANCING = 0.05  # of what the last sweep gained
 
 
@@ -87,12 +87,12 @@ class _Fit:
         """A few sweeps that give each component a part of the tensor of its own."""
         engine, factors, grams = self.engine, self.factors, self.grams
         spare = factors[HEAD].shape[1] - rank
-        count = _PRUNING_SWEEPS if spare else _SPREADING_SWEEPS
+        count = _MERGING_SWEEPS if spare else _SPREADING_SWEEPS
         for left, _ in zip(reversed(range(count)), sweeps):
             if spare:
-                kept = most_missed(engine, grams, rank + spare * left // count)
-                factors[:] = [engine.array(factor[:, kept]) for factor in factors]
-                grams[:] = [g[kept][:, kept] for g in grams]
+                mixes = merging(engine, grams, rank + spare * left // count)
+                factors[:] = [mixed(engine, *each) for each in zip(factors, mixes)]
+                grams[:] = [x.T @ g @ x for g, x in zip(grams, map(engine.exactly, mixes))]
             else:
                 grams[TAIL] = spread(engine, factors[TAIL], grams[TAIL])
 

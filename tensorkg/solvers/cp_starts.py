@@ -9,13 +9,21 @@ from tensorkg.engines.base import Array, Engine
 SPARE_COMPONENTS = 32
 """How many more than the rank a non-negative fit starts with."""
 
+_SHIFT = 1e-4  # keeps the cosines between columns positive definite
+_MERGED = 4 * SPARE_COMPONENTS  # how many of the weakest are tried
+_MERGING_STEPS, _TINY = 2, 1e-40
+
 
 def spread(engine: Engine, factor: Array, g: Array) -> Array:
     """Make the columns orthogonal, so that no two go after the same component.
 
     It works in place, from their Gram matrix, and gives the new one.
     """
-    cosines, lengths = _cosines(engine.to_numpy(g), shift=1e-4)
+    g = engine.to_numpy(g)
+    lengths = np.sqrt(np.diag(g))
+    lengths += 1e-6 * lengths.max() or 1
+    cosines = g / lengths / lengths[:, None]
+    cosines += (_SHIFT + max(-np.linalg.eigvalsh(cosines)[0], 0)) * np.eye(len(g))
     basis = engine.array(np.linalg.inv(np.linalg.cholesky(cosines)).T * lengths / lengths[:, None])
 
     def step(rows: Array) -> list[Array]:
@@ -24,26 +32,53 @@ def spread(engine: Engine, factor: Array, g: Array) -> Array:
     return engine.map_rows(step, [factor], out=factor)[0]
 
 
-def most_missed(engine: Engine, grams: Sequence[Array], rank: int) -> np.ndarray:
-    """The components that are left after dropping, one by one, the one that is least missed.
+def merging(engine: Engine, grams: Sequence[Array], rank: int) -> list[np.ndarray]:
+    """For each factor, the matrix that leaves it `rank` columns, by merging pairs of components.
 
-    The others' weights make up for it as far as they can, so one of two twins goes first.
+    A pair becomes the one component that is nearest to its sum, and those that lose least go
+    first. Dropping the weakest instead would lose both halves of a component that has split.
     """
-    overlaps = np.prod([engine.to_numpy(g) for g in grams], axis=0)
-    cosines, weights = _cosines(overlaps, shift=1e-3)
-    inverse, kept = np.linalg.inv(cosines), np.arange(len(weights))
-    while len(kept) > rank:
-        missed = weights[kept] * abs(weights[kept]) / inverse[kept, kept]
-        least, kept = kept[missed.argmin()], np.delete(kept, missed.argmin())
-        shares = inverse[least] / inverse[least, least]
-        weights -= shares * weights[least]
-        inverse -= np.outer(shares, inverse[least])
-    return kept
+    overlaps = np.array([*map(engine.to_numpy, grams)])
+    mixes = np.array([np.eye(len(g)) for g in grams])
+    while (spare := overlaps.shape[1] - rank) > 0:
+        losses, stronger, weaker, shares = _mergers(overlaps)
+        step, taken, gone = np.array([np.eye(rank + spare)] * 3), set(), []
+        for pair in np.argsort(losses, kind="stable")[:spare]:
+            if taken.isdisjoint(both := [stronger[pair], weaker[pair]]):
+                step[:, both, both[0]] = shares[:, :, pair]
+                taken.update(both)
+                gone.append(both[1])
+        step = np.delete(step, gone, axis=2)
+        overlaps, mixes = step.mT @ overlaps @ step, mixes @ step
+    return [*mixes]
 
 
-def _cosines(g: np.ndarray, shift: float) -> tuple[np.ndarray, np.ndarray]:
-    """The cosines between columns, made positive definite, and the columns' lengths."""
-    lengths = np.sqrt(np.diag(g))
-    lengths += 1e-6 * lengths.max() or 1
-    cosines = g / lengths / lengths[:, None]
-    return cosines + (shift + max(-np.linalg.eigvalsh(cosines)[0], 0)) * np.eye(len(g)), lengths
+def mixed(engine: Engine, factor: Array, mix: np.ndarray) -> Array:
+    matrix, out = engine.array(mix), engine.empty((len(factor), mix.shape[1]))
+    engine.map_rows(lambda rows: [rows @ matrix], [factor], out=out)
+    return out
+
+
+def _mergers(overlaps: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each of the weaker components, the best merger with a stronger one.
+
+    Gives its loss, the two components, and their two shares in each axis's new column.
+    """
+    lengths = np.sqrt(np.einsum("kii->ki", overlaps)) + _TINY
+    order = np.argsort(-lengths.prod(axis=0), kind="stable")
+    i, j = order[:, None], order[:0:-1][:_MERGED]
+    cosines = overlaps[:, i, j] / (lengths[:, i] * lengths[:, None, j])
+    first, second = (lengths[:, each].prod(axis=0) for each in (i, j))
+    # Power iteration from the stronger one. p and q are the new vectors' cosines with the old.
+    p, q, shares = np.ones_like(cosines), cosines.copy(), np.empty((3, 2, *cosines.shape[1:]))
+    for axis in (0, 1, 2) * _MERGING_STEPS:
+        a, b = first * p[axis - 1] * p[axis - 2], second * q[axis - 1] * q[axis - 2]
+        size = np.sqrt(a * a + b * b + 2 * a * b * cosines[axis]) + _TINY**3
+        shares[axis] = a, b = a / size, b / size
+        p[axis], q[axis] = a + b * cosines[axis], b + a * cosines[axis]
+    losses = first**2 + second**2 + 2 * first * second * cosines.prod(axis=0) - size**2
+    losses[np.arange(len(order))[:, None] >= len(order) - 1 - np.arange(len(j))] = np.inf
+    best = losses.argmin(axis=0), np.arange(len(j))
+    pairs = order[best[0]], j
+    shares = shares[..., *best] * np.cbrt(size[best]) / lengths[:, pairs]
+    return losses[best], *pairs, shares
