@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers
 
-.PHONY: demo test lint bench gpu paper
+.PHONY: demo test lint docs coverage bench gpu paper
 
 demo: .venv/installed
 	$(BIN)/tensorkg demo
@@ -15,6 +15,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --keep-going --fresh-env docs build/docs
 
 # Pick tables with, for example, make bench TABLES="cp accuracy".
 bench: .venv/installed $(PEERS)/installed
