@@ -95,7 +95,7 @@ def read(
         return SpreadGraph.from_statements(
             spread, files, entities, relations, symmetric, duplicates
         )
-    parts, sources = zip(*[read_one(origin, options) for origin in origins])
+    parts, sources = zip(*map(partial(read_one, options=options), origins))
     if len({x.report.understood.get("first index") for x in sources} - {None}) > 1:
         raise ValueError("Only some of these tensors have an index of 0. Give first_index=.")
     stated = Statements.joined(parts)
@@ -120,7 +120,7 @@ def read_one(origin: Origin, options: Options) -> tuple[Statements, Source]:
             len(stated.values) or source.literals or source.report.left_out.get("literals")
         ):
             raise ValueError(f"every row is bad, such as {source.report.skipped[0]}")
-    _warn_of_skipped(source.report, stacklevel=5)
+    _warn_of_skipped(source.report, stacklevel=4)
     return stated, source
 
 

@@ -11,7 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.sparse import csr_array
+from scipy.special import expit, log_expit
 
 from tensorkg.engines.base import Engine
 from tensorkg.graph.coords import places_in
@@ -23,6 +25,7 @@ from tensorkg.scoring.negatives import NONSENSE, TRUE, WRONG
 _SHARED = np.array([10, 3, 3] + [1] * (len(FEATURES) - 3))
 _OWN = np.array([1, 0.7, 0.7] + [0.5] * (len(FEATURES) - 3))
 _ANSWER = 0.8
+_SETTLED = 0.01  # the slope to stop at, in standard errors of the weights
 _CERTAIN = 30.0  # the log-odds against a way to be false that has no example
 
 
@@ -91,7 +94,7 @@ class Calibration:
     negatives: int
 
     def probabilities(self, evidence: Evidence) -> np.ndarray:
-        return chances(self.odds.logarithms(evidence))
+        return expit(self.odds.logarithms(evidence))
 
     def __repr__(self) -> str:
         negatives = f"{self.negatives:,} false ones" if self.negatives else "drawn false ones"
@@ -101,16 +104,10 @@ class Calibration:
         )
 
 
-def chances(log_odds: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -log_odds))
-
-
 def _regression(
     evidence: Evidence, truth: np.ndarray, trust: np.ndarray, m: int, by_answer: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A row of weights per relation, and the answers with their offsets."""
-    from sklearn.linear_model import LogisticRegression
-
     (rows, relations, answers, _), width = evidence, len(FEATURES)
     if truth.all():
         return np.outer(np.full(m, _CERTAIN), np.arange(width) == 0), answers[:0], np.zeros(0)
@@ -130,8 +127,36 @@ def _regression(
     pointers = np.arange(len(rows) + 1, dtype=np.int32) * values.shape[1]
     shape = len(rows), (m + 1) * width + len(answers)
     design = csr_array((values.ravel(), indices.ravel(), pointers), shape)
-    regression = LogisticRegression(solver="liblinear", fit_intercept=False, random_state=0)
-    found, offsets = np.split(regression.fit(design, truth, trust).coef_[0], [(m + 1) * width])
+    found, offsets = np.split(_logistic(design, truth, trust), [(m + 1) * width])
     weights = (found[:width] * _SHARED + found[width:].reshape(m, width) * _OWN) / spreads
     weights[:, 0] -= weights @ centres
     return weights, answers, offsets * _ANSWER
+
+
+def _logistic(design: csr_array, truth: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """The likeliest weights under a standard normal prior, by Newton's method.
+
+    The columns are scaled to a like curvature, or thousands of small relations would slow it down.
+    """
+    scales = (1 + trust @ design.power(2) / 4) ** -0.5
+    signs, turned, last = np.where(truth, 1.0, -1.0), design.T, {}
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        margins = signs * (design @ (weights := scales * x))
+        slopes = weights - turned @ (trust * signs * expit(-margins))
+        return weights @ weights / 2 - trust @ log_expit(margins), scales * slopes
+
+    def curvature(x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        if not np.array_equal(x, last.get("x")):
+            chance = expit(design @ (scales * x))
+            last.update(x=x.copy(), bends=trust * chance * (1 - chance))
+        step = scales * direction
+        return scales * (step + turned @ (last["bends"] * (design @ step)))
+
+    options = {
+        "gtol": _SETTLED,
+        "initial_trust_radius": trust.sum() ** 0.5,
+        "max_trust_radius": np.inf,
+    }
+    found = minimize(objective, 0 * scales, (), "trust-ncg", True, hessp=curvature, options=options)
+    return scales * found.x

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from tensorkg.checks import Seed, generator, whole_number
 from tensorkg.graph import splitting
@@ -14,7 +15,7 @@ from tensorkg.models import inputs
 from tensorkg.models.base import Model
 from tensorkg.models.progress import progress_bar
 from tensorkg.scoring.alternatives import likelier_ends
-from tensorkg.scoring.calibration import Odds, chances
+from tensorkg.scoring.calibration import Odds
 from tensorkg.scoring.evidence import Evidence, evidence_on
 from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.negatives import MOST_EXAMPLES, examples
@@ -90,7 +91,7 @@ def find_errors(
         with model.scoring() as family:
             odds = Odds.fit(family.engine, Evidence(*seen), kinds, trust, facts.m, by_answer=False)
         for held, evidence in judged:
-            suspicion[held] = chances(-odds.logarithms(evidence))
+            suspicion[held] = expit(-odds.logarithms(evidence))
     order = np.flatnonzero(listed)[np.argsort(-suspicion[listed], kind="stable")][:k]
     verdicts = np.select(
         [suspicion > least for least in _VERDICTS.values()], [*_VERDICTS], "not enough evidence"
