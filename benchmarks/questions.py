@@ -4,7 +4,7 @@
 """
 
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from time import sleep
@@ -53,7 +53,7 @@ def classification(model, true, false):
     return np.mean((p >= 0.5) == truth), abs(gaps).sum() / len(p)
 
 
-def planted_errors(model, by_use, seed):
+def planted_errors(model, by_use, seed, folds):
     """The ROC-AUC and the precision at 100, with wrong tails in 1% of the training triples."""
     rng, rows = np.random.default_rng(seed), data("codex-s").train.to_frame()[TRIPLE]
     true = {triple for graph in data("codex-s") for triple in triples_of(graph.to_frame())}
@@ -67,7 +67,7 @@ def planted_errors(model, by_use, seed):
             rows.iloc[i] = triple
         if len(wrong) == round(len(rows) / 100):
             break
-    found = tk.find_errors(model(random_state=0, verbose=False).fit(rows))
+    found = tk.find_errors(model(random_state=0, verbose=False).fit(rows), folds)
     planted = np.array([triple in wrong for triple in triples_of(found)])
     return roc_auc_score(planted, found["suspicion"].fillna(0.5)), planted[:100].mean()
 
@@ -177,17 +177,14 @@ def checking():
 
 
 def errors():
-    table("Planted errors in CoDEx-S", "Wrong tails", "ROC-AUC", "Lowest", "Precision at 100", "s")
-    time = median_seconds(lambda: tk.find_errors(default(tk.SimplE, "codex-s")), 3)
-    for name, by_use in (("Drawn evenly", False), ("As often as they occur", True)):
-        aucs, precisions = zip(*(planted_errors(tk.SimplE, by_use, seed) for seed in range(5)))
-        row(
-            name,
-            reaches(np.mean(aucs), 0.9),
-            f"{min(aucs):.3f}",
-            f"{np.mean(precisions):.2f}",
-            f"{time:.1f}",
-        )
+    columns = "Wrong tails", "Folds", "ROC-AUC", "Lowest", "Precision at 100", "s"
+    table("Planted errors in CoDEx-S", *columns)
+    for folds in (5, 10):
+        time = median_seconds(partial(tk.find_errors, default(tk.SimplE, "codex-s"), folds), 3)
+        for name, by_use in (("Drawn evenly", False), ("As often as they occur", True)):
+            aucs, precisions = zip(*(planted_errors(tk.SimplE, by_use, x, folds) for x in range(5)))
+            figures = f"{min(aucs):.3f}", f"{np.mean(precisions):.2f}", f"{time:.1f}"
+            row(name, folds, reaches(np.mean(aucs), 0.9), *figures)
 
 
 def discovery(p):

@@ -21,7 +21,7 @@ def require_memory(
 
     `room` gives the free bytes, if they are not this process's.
     """
-    if size > _TRIFLE and size > (free := (room or free_memory)()):
+    if (room or size > _TRIFLE) and size > (free := (room or free_memory)()):
         raise MemoryError(
             f"{job} needs about {_amount(size)} of memory, and {_amount(free)} is free. {way_out}"
         )

@@ -15,8 +15,13 @@ class Table(pd.DataFrame):
         return Table
 
     def _repr_html_(self) -> str | None:
-        with pd.option_context("display.html.use_mathjax", False):
-            return super()._repr_html_()
+        html = super()._repr_html_()
+        return html and _without_mathematics(html)
+
+
+def _without_mathematics(html: str) -> str:
+    """For MathJax 2, and for its later versions."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
 
 
 def summary_html(title: str, rows: Mapping[str, Any]) -> str:
@@ -26,10 +31,7 @@ def summary_html(title: str, rows: Mapping[str, Any]) -> str:
         f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(str(text))}</td></tr>"
         for name, text in rows.items()
     )
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<b>{escape(title)}</b><table>{''.join(lines)}</table></div>"
-    )
+    return _without_mathematics(f"<b>{escape(title)}</b><table>{''.join(lines)}</table>")
 
 
 def shortened(text: Any, length: int = 32) -> str:

@@ -62,7 +62,7 @@ def answers(model):
     facts = model.table(model.facts_[:, ::25])
     texts = {
         "labels": [*map(ascii, [*ends, *model.relations_.tolist()])],
-        "facts": [ascii(row) for row in facts.astype(object).fillna("").to_numpy().tolist()],
+        "facts": [ascii(row) for row in facts.to_numpy(object, na_value="").tolist()],
         "settings": [
             type(model).__name__,
             model.rank,

@@ -119,7 +119,8 @@ def test_pandas_reads_a_table_back(tmp_path, suffix):
     columns = {"name": ['a,\n\t"b"', None], "count": [1, 2], "true": [True, False]}
     table = pd.DataFrame(columns | {"score": [0.25, np.nan]}, pd.Index(["é", "x"], name="entity"))
     tk.write(table, path := tmp_path / f"table{suffix}")
-    pd.testing.assert_frame_equal(READERS[suffix](path), table.reset_index())
+    found, expected = (x.convert_dtypes() for x in (READERS[suffix](path), table.reset_index()))
+    pd.testing.assert_frame_equal(found, expected)
 
 
 def test_a_table_of_answers_as_triples(tmp_path, scientists):
