@@ -27,8 +27,6 @@ class Op(NamedTuple):
     floor: Callable | None = None
     ranks: tuple[int, ...] = (37,)
     suits: Callable = lambda case: True
-    pairwise: bool = False
-    """Whether its work is by nature the square of the entities."""
 
 
 def cells(case):
@@ -289,7 +287,7 @@ WITH_PEERS = [
     ),
     Op("`evaluate`", call(tk.evaluate, "model", "test"), ("evaluate ComplEx",), None, RANKS),
     Op("`evaluate`, TransE", ranking("TransE"), ("evaluate TransE",)),
-    Op("`discover`, exhaustive", exhaustive, ("predict_all",), None, (3, 37), is_modest, True),
+    Op("`discover`, exhaustive", exhaustive, ("predict_all",), None, (3, 37), is_modest),
     Op("`save`", lambda c: partial(c.model.save, c.folder / "again.tkg"), ("save",), None, RANKS),
     Op("`load`", call(tk.load, "saved"), ("load",), None, RANKS),
 ]  # fmt: skip
@@ -323,12 +321,11 @@ WITH_FLOORS = [
     Op("`check`", call(tk.check, "calibrated", "asked"), (), product(questions), RANKS),
     Op("`calibrate`", lambda c: lambda: tk.calibrate(c.model.altered(_index=None), c.valid), (),
       one_sort),
-    Op("`find_errors`", call(tk.find_errors, "model"), (), fits(5), pairwise=True),
-    Op("`discover`", call(tk.discover, "model"), (), product(usual_pairs), pairwise=True),
+    Op("`find_errors`", call(tk.find_errors, "model"), (), fits(5)),
+    Op("`discover`", call(tk.discover, "model"), (), product(usual_pairs)),
     Op("`similar`", lambda c: partial(tk.similar, c.model, c.graph.entities[0]), (),
       factors_copied, RANKS),
-    Op("`similar`, duplicates", call(tk.similar, "model"), (), product(entities), suits=is_modest,
-      pairwise=True),
+    Op("`similar`, duplicates", call(tk.similar, "model"), (), product(entities), suits=is_modest),
     Op("`explain`", lambda c: partial(tk.explain, c.model, *c.asked.iloc[0]), (), factors_copied,
       RANKS),
     Op("`concepts`", call(tk.concepts, "model"), (), factors_copied, RANKS),

@@ -84,8 +84,8 @@ def pykeen_triples(path):
     return CoreTriplesFactory.create(splits["train"], num_entities=n, num_relations=m), splits
 
 
-def pykeen_model(name, factory, rank):
-    """With the settings of neural.py's models, and with no constraint or penalty that they lack."""
+def pykeen_model(name, factory, rank, penalized=False):
+    """With the settings of our models, and with no constraint that they lack."""
     from pykeen import models
 
     options = {
@@ -98,11 +98,13 @@ def pykeen_model(name, factory, rank):
         "ConvKB": {"num_filters": 50},
     }
     more = {"loss": "marginranking", **options[name]} if name in options else {}
+    more |= {"entity_constrainer": None} if name == "DistMult" else {}
     model = getattr(models, name)(
         triples_factory=factory, embedding_dim=rank, random_seed=0, **more
     )
-    if name == "TransH":
-        del model.weight_regularizers[:]
+    del model.weight_regularizers[:]
+    for vectors in *model.entity_representations, *model.relation_representations:
+        vectors.regularizer = vectors.regularizer if penalized else None
     return model.to(DEVICE)
 
 
@@ -119,7 +121,7 @@ def pykeen_epoch(path, rank, name="SimplE", batch_size=1415, epochs=4):
             ends.append(perf_counter())
 
     factory, _ = pykeen_triples(path)
-    model = pykeen_model(name, factory, rank)
+    model = pykeen_model(name, factory, rank, penalized=name == "SimplE")
     SLCWATrainingLoop(
         model=model,
         triples_factory=factory,

@@ -8,6 +8,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import wide
+from operations import MOST_NUMBERS, cells
 from report import at_most, row, table
 from shapes import sample
 from timing import seconds
@@ -87,8 +88,8 @@ def commands():
 
 def _command_seconds(line, shape):
     case = wide.case(shape, 37)
-    if line.startswith("cross-validate") and shape == "large":
-        return "refused"
+    if line.startswith("cross-validate") and cells(case) > MOST_NUMBERS:
+        return ""
     files = {x: case.file(".tsv", x) for x in ("graph", "train", "valid", "test", "strangers")}
     names = files | dict(case.asked.iloc[0]) | {"model": case.saved, "out": case.folder}
     command = COMMAND, *(word.format(**names) for word in line.split())

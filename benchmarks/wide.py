@@ -1,13 +1,16 @@
 """Every operation on every shape of graph: beside its peers or its floor, and as it grows."""
 
+import ctypes
+import gc
 import json
+import re
 import subprocess
-import tracemalloc
 import warnings
 from functools import cache, lru_cache
 from pathlib import Path
 from time import sleep
 
+import pyarrow
 from operations import RANKS, WITH_FLOORS, WITH_PEERS, is_modest
 from report import at_most, duration, row, table
 from shapes import SHAPES, TENTHS, Case, sample
@@ -15,6 +18,8 @@ from timing import usual_seconds
 from wide_peers import OTHERS
 
 _LEAST_PATIENCE, _PATIENCE = 1.0, 4  # seconds, and times our own
+
+_LOG = Path(__file__).parents[1] / "build" / "peers.log"
 
 
 @lru_cache(len(SHAPES))
@@ -47,28 +52,31 @@ def ours(operation, shape, rank):
 @cache
 def _server(python, pykeen):
     command = python, Path(__file__).with_name("wide_peers.py"), *["pykeen"] * pykeen
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    _LOG.parent.mkdir(exist_ok=True)
+    log = _LOG.open("a")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
     return subprocess.Popen(command, text=True, **pipes)
 
 
 def peer_seconds(python, name, shape, rank, patience):
-    """At least `patience` if it was stopped then, and None if it fails."""
-    server = _server(python, name not in OTHERS)
-    request = name, str(sample(shape).for_peers), rank, patience
+    """Or else the reason that wide_peers.py gives. `patience` if it was stopped then."""
+    server, folders = _server(python, name not in OTHERS), ("tiny", shape)
+    request = name, *(str(sample(x).for_peers) for x in folders), rank, patience
     print(json.dumps(request), file=server.stdin, flush=True)
     found = next(line.split()[1] for line in server.stdout if line.startswith("answer "))
-    return patience if found == "slower" else None if found == "fails" else float(found)
+    return patience if found == "slower" else found if found.isalpha() else float(found)
 
 
 def beside_peers(python, operation, shape, rank):
     took = ours(operation, shape, rank)
     patience = max(_PATIENCE * took, _LEAST_PATIENCE)
-    found = (peer_seconds(python, name, shape, rank, patience) for name in operation.peers)
-    if not (times := [*filter(None, found)]):
-        return f"{duration(took)}, none"
+    found = [peer_seconds(python, name, shape, rank, patience) for name in operation.peers]
+    failed = "†" * ("fails" in found)
+    if not (times := [x for x in found if isinstance(x, float)]):
+        return f"{duration(took)}, none{failed}"
     ratio = min(times) / took
     text = f"{'>' * (min(times) == patience)}{ratio:,.{1 if ratio < 10 else 0}f}×"
-    return f"{duration(took)}, {text if ratio >= 2 else f'**{text}**'}"
+    return f"{duration(took)}, {text if ratio >= 2 else f'**{text}**'}{failed}"
 
 
 def beside_floor(operation, shape, rank):
@@ -99,13 +107,19 @@ def floors():
 
 
 def peak(job):
-    """The most bytes that Python, NumPy and Numba hold for it at one time."""
-    tracemalloc.start()
+    """How far it raises the resident bytes, and at least a megabyte. This needs Linux and glibc."""
+
+    def resident(field):
+        return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    gc.collect()
+    pyarrow.default_memory_pool().release_unused()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = resident("VmRSS")
     with warnings.catch_warnings(action="ignore"):
         job()
-    most = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return most
+    return max(resident("VmHWM") - before, 10**6)
 
 
 def growth():

@@ -2,9 +2,10 @@
 
     python wide_peers.py [pykeen]
 
-Each line of input is JSON: a job's name, a folder of `shapes.Sample`, a rank, and the seconds after
-which a first run is given up. The answer is its usual seconds, "slower" or "fails". A job runs in
-a forked child, so that it can be stopped, and so that PyKEEN is imported only once.
+Each line of input is JSON: a job's name, a folder of `shapes.Sample` to warm up on, the one to
+time, a rank, and the seconds after which a first run is given up. The answer is its usual seconds,
+"slower", "unfit" (too large to make dense) or "fails". A job runs in a forked child, so that it can
+be stopped, and so that PyKEEN is imported only once.
 """
 
 import json
@@ -24,7 +25,7 @@ NEURAL = {
     "TransE": {}, "TransH": {}, "TransR": {}, "ConvE": {"filters": 32, "dropout": 0.3},
     "ConvKB": {"filters": 50}, "ERMLP": {"hidden": 200}, "NTN": {},
 }  # fmt: skip
-_MOST_DENSE_CELLS = 2e8
+_MOST_DENSE_CELLS, _TOO_LARGE = 2e8, 3
 
 
 def sweeps_at(rank):
@@ -87,7 +88,7 @@ def dense_fit(name, path, rank):
 
     graph, n, m = open_graph(path)
     if n * n * m > _MOST_DENSE_CELLS:
-        raise MemoryError
+        sys.exit(_TOO_LARGE)
     tensor = np.zeros((n, n, m))
     tensor[tuple(graph["train"].T[[0, 2, 1]])] = 1
     return partial(getattr(decomposition, name), tensor, rank, sweeps_at(rank), "random", tol=0)
@@ -204,9 +205,11 @@ OTHERS = {
 }
 
 
-def answer(name, folder, rank, patience):
+def answer(name, tiny, folder, rank, patience):
     kind, *model = name.split()
-    job = (OTHERS.get(kind) or globals()[kind])(*model, Path(folder, "graph.npz"), rank)
+    prepare = partial(OTHERS.get(kind) or globals()[kind], *model)
+    prepare(Path(tiny, "graph.npz"), 4)()
+    job = prepare(Path(folder, "graph.npz"), rank)
 
     def run():
         found = job()
@@ -227,4 +230,5 @@ if __name__ == "__main__":
         child.start()
         child.join()
         if child.exitcode:
-            print("answer", "slower" if child.exitcode == -signal.SIGALRM else "fails", flush=True)
+            reasons = {-signal.SIGALRM: "slower", _TOO_LARGE: "unfit"}
+            print("answer", reasons.get(child.exitcode, "fails"), flush=True)
