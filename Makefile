@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers
+TEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test lint docs coverage bench gpu paper
 
@@ -8,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/tensorkg demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(TEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -18,6 +19,12 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning --keep-going --fresh-env docs build/docs
+
+# The second run shows the kernels' own lines. The empty cache shows the code that compiles them.
+coverage: .venv/installed-dev
+	rm -rf build/kernels
+	NUMBA_CACHE_DIR=$(CURDIR)/build/kernels $(TEST) --cov --cov-report=
+	NUMBA_DISABLE_JIT=1 $(TEST) -m kernels --cov --cov-append --cov-fail-under=92
 
 # Pick tables with, for example, make bench TABLES="cp accuracy".
 bench: .venv/installed $(PEERS)/installed

@@ -10,8 +10,6 @@ from functools import cached_property, reduce
 from operator import add, attrgetter, itemgetter
 from typing import Any, TypeVar
 
-import numpy as np
-
 from tensorkg.workers import Future, Workers
 
 Result = TypeVar("Result")
@@ -67,14 +65,3 @@ def each(data: Any, job: Callable[[Any], Result]) -> Iterator[Result]:
 def total(data: Any, job: Callable[[Any], Any]) -> Any:
     """The sum of that, for numbers or arrays."""
     return reduce(add, each(data, job))
-
-
-def members(groups: np.ndarray, count: int) -> list[np.ndarray]:
-    """The positions that go into each of so many pieces.
-
-    >>> members(np.array([2, 0, 2]), 3)
-    [array([1]), array([], dtype=int64), array([0, 2])]
-    """
-    groups = groups.astype(np.min_scalar_type(count))  # which NumPy sorts by counting
-    sizes = np.bincount(groups, minlength=count)
-    return np.split(np.argsort(groups, kind="stable"), np.cumsum(sizes)[:-1])

@@ -28,7 +28,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
-settings.load_profile("quick")
+# Without compilation the kernels are a thousand times slower.
+settings.register_profile("uncompiled", settings.get_profile("quick"), max_examples=5)
+settings.load_profile("uncompiled" if os.environ.get("NUMBA_DISABLE_JIT") else "quick")
 
 LEAST_SQUARES = {
     "RESCAL-ALS": (tk.RESCAL, tk.ALS),

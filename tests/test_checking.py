@@ -223,6 +223,7 @@ def test_a_fit_of_values_cannot_find_false_links(towns):
         tk.find_errors(tk.CP(2, tk.WeightedALS(unobserved=0)).fit(towns))
 
 
+@pytest.mark.kernels
 @given(st.integers(0, 50))
 def test_the_features_are_those_that_saved_calibrations_rely_on(seed):
     x = np.random.default_rng(seed).random((7, 7, 2)) < 0.25

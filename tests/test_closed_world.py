@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import tensorkg as tk
+from tensorkg.engines.cpu.engine import CpuEngine
+from tensorkg.solvers.cp_starts import merging
 
 graph_of = tk.KnowledgeGraph.from_tensor
 seeds = st.integers(0, 10**6)
@@ -193,3 +195,19 @@ def test_a_fitted_model_starts_where_it_ended(model, nonnegative, reg):
     old = fit(model, graph, 20, reg=reg, nonnegative=nonnegative)
     new = fit(model, graph, 20, reg=reg, nonnegative=nonnegative, init=old, max_iter=1)
     assert new.history_["objective"].item() < 1.002 * old.history_["objective"].iloc[-1]
+
+
+@given(st.integers(0, 2**32), st.integers(1, 5), st.integers(1, 40))
+def test_a_component_that_has_split_is_merged_and_not_lost(seed, rank, spare):
+    rng = np.random.default_rng(seed)
+    factors = [rng.random((size, rank)) ** 4 for size in (30, 30, 8)]
+    # Each piece has some of its component's heads. A piece may have none.
+    whose = np.append(np.arange(rank), rng.integers(rank, size=spare))
+    shares = rng.random((30, len(whose))) * (np.arange(len(whose)) % 7 != 6)
+    shares /= shares @ (whose[:, None] == whose)
+    split = [factors[0][:, whose] * shares, *(factor[:, whose] for factor in factors[1:])]
+    mixes = merging(CpuEngine(float), [factor.T @ factor for factor in split], rank)
+    merged = [factor @ mix for factor, mix in zip(split, mixes)]
+    assert all(mix.shape == (rank + spare, rank) and (mix >= 0).all() for mix in mixes)
+    found, expected = (np.einsum("ic,jc,kc->ijk", *x) for x in (merged, factors))
+    assert found == pytest.approx(expected, abs=1e-6)

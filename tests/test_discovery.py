@@ -37,6 +37,7 @@ def test_by_score_equals_brute_force(make, scientists, exhaustive):
     assert exhaustive or sorted(triples(everything)) == sorted(expected.index)
 
 
+@pytest.mark.kernels
 @given(st.integers(1, 60), st.booleans(), st.integers(0, 5))
 def test_ties_come_in_a_fixed_order(k, exhaustive, seed):
     rng = np.random.default_rng(seed)

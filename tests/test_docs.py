@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
+import tensorkg as tk
 from tensorkg.cli import app
 
 ROOT = Path(__file__).parents[1]
@@ -82,3 +83,11 @@ def test_the_enron_notebooks_claims_hold():
     assert groups["louise.kitchen"] == found.executives
     assert str(found.activity[found.executives].idxmax()) in ("2001-10", "2001-11")
     assert core.trace() > 0.8 * core.sum()
+
+
+def test_the_reference_has_every_public_name():
+    listed = {*re.findall(r"auto\w+:: tensorkg\.([\w.]+)", (ROOT / "docs/api.md").read_text())}
+    names = {*tk.__all__} - {"datasets", "plot"}
+    for module in ("datasets", "plot", "neural"):
+        names |= {f"{module}.{name}" for name in getattr(tk, module).__all__}
+    assert names - listed == {"datasets.Dataset"}

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tensorkg.engines.base import Solve
+from tensorkg.engines.base import Hals, Solve
 from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu.engine import CpuEngine
-from tensorkg.engines.cpu.layout import balanced_blocks, even_blocks, uniform_blocks
+from tensorkg.engines.cpu.layout import balanced_blocks, uniform_blocks
 from tensorkg.engines.cpu.solving import gather_rows
 from tensorkg.engines.cpu.threads import Threads
+from tensorkg.engines.spans import even_blocks
 
 precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -28,6 +29,7 @@ def cells_of(x):
     return Cells(x.shape, coords, x[x != 0], np.ones(coords.shape[1]))
 
 
+@pytest.mark.kernels
 @precisions
 def test_the_gather_handles_every_width_and_writes_only_its_rows(dtype):
     rng = np.random.default_rng(0)
@@ -46,6 +48,7 @@ def test_the_gather_handles_every_width_and_writes_only_its_rows(dtype):
 SHAPES = [(5, 3, 0.4, 2), (300, 2, 0.5, 37), (60, 40, 0.02, 70), (9, 300, 0.002, 101)]
 
 
+@pytest.mark.kernels
 @precisions
 @pytest.mark.parametrize(("n", "m", "density", "rank"), SHAPES)
 def test_solving_rows(dtype, n, m, density, rank):
@@ -65,6 +68,7 @@ def test_solving_rows(dtype, n, m, density, rank):
             )
 
 
+@pytest.mark.kernels
 @precisions
 @pytest.mark.parametrize(("n", "m", "density", "rank"), SHAPES)
 @pytest.mark.parametrize("kept_rows", [0, 10**9], ids=["streamed", "kept"])
@@ -85,6 +89,22 @@ def test_projecting_slices(dtype, n, m, density, rank, kept_rows, monkeypatch):
                 slices.solve_entities(cores, Solve([np.eye(rank)], 0)).factor,
                 sum(xk @ a @ r.T + xk.T @ a @ r for xk, r in zip(np.moveaxis(x, 2, 0), cores)),
             )
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("overshoot", [0, 0.5])
+def test_the_non_negative_step_takes_each_entry_in_turn(overshoot):
+    rng, x = np.random.default_rng(0), dense.random_tensor(0, 9, 3, 0.4)
+    heads, tails, relations = factors = [rng.random((size, 4)) for size in x.shape]
+    side = np.einsum("ijk,jc,kc->ic", x, tails, relations)
+    normal, plain = (tails.T @ tails) * (relations.T @ relations), heads.copy()
+    for c in range(4):
+        plain[:, c] = (plain[:, c] + (side - plain @ normal)[:, c] / normal[c, c]).clip(0)
+    beyond = (plain + overshoot * (plain - heads)).clip(0)
+    before, after = (np.sum(rows * (rows @ normal / 2 - side), axis=1) for rows in (heads, beyond))
+    with CpuEngine(float) as engine:
+        found = engine.tensor(cells_of(x), 4).solve(0, factors, Hals(normal, 1, 0, overshoot))
+    close(found.factor, np.where((after < before)[:, None], beyond, plain))
 
 
 def test_a_layout_serves_factors_that_are_narrower_than_its_rank():

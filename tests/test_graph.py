@@ -42,6 +42,12 @@ def test_every_container_of_rows_gives_one_graph(rows):
     assert graph.values.tolist() == [1, 1, 1]
 
 
+def test_a_masked_label_is_a_missing_one():
+    rows = np.ma.masked_equal([[0, 1, 2], [3, 1, 4]], 3)
+    with pytest.raises(ValueError, match="Row 1 has no entity"):
+        KnowledgeGraph.from_triples(rows)
+
+
 def test_labels_keep_their_type():
     labels = [7, "7", 7.5, "NA", "nan", "", (1, 2), 2**70, "a\0b", "a\0c", "\ud800"]
     graph = KnowledgeGraph.from_triples([(label, 1, 7) for label in labels])

@@ -214,6 +214,7 @@ def objective_of(model, f, objective, rivals):
     return total
 
 
+@pytest.mark.kernels
 @every_model
 @pytest.mark.parametrize("loss", ["softmax", "margin", "logistic"])
 def test_a_step_follows_the_gradient_of_the_stated_objective(name, loss, monkeypatch):
@@ -255,6 +256,7 @@ def test_dropout_changes_training_and_leaves_scores_alone(name, towns):
     assert np.array_equal(plain.score_triples(towns), dropping.score_triples(towns))
 
 
+@pytest.mark.kernels
 @given(seeds, st.integers(1, 9), st.integers(1, 9), st.integers(1, 40))
 def test_the_hinge_kernels(seed, queries, answers, width):
     rng = np.random.default_rng(seed)

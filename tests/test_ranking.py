@@ -45,6 +45,7 @@ def brute_ranks(scores, test, true):
     )
 
 
+@pytest.mark.kernels
 @given(seeds, models, st.integers(3, 150))
 def test_ranks_and_their_summary_equal_brute_force(seed, model, n):
     train, valid, test = (dense.random_graph(seed + i, n, 3, 6 * n, hubs=True) for i in range(3))
@@ -59,11 +60,16 @@ def test_ranks_and_their_summary_equal_brute_force(seed, model, n):
     assert (result.mrr, result.mr) == pytest.approx((np.mean(1 / expected), expected.mean()))
     assert result.hits_at(3) == np.mean(expected <= 3)
 
-    popular = [
-        brute_ranks(x.sum(axis=1 - side, keepdims=True) + 0 * x, test.coords, true)[side]
-        for side in (0, 1)
-    ]
-    assert result.popularity_mrr == pytest.approx(np.mean(1 / np.array(popular)))
+    reciprocals = []
+    for h, t, r in test.coords.T:
+        for counts, own, known in (
+            (x[..., r].sum(1), h, true[:, t, r]),
+            (x[..., r].sum(0), t, true[h, :, r]),
+        ):
+            rivals = counts[known == 0]
+            first = 1 + (rivals > counts[own]).sum()
+            reciprocals.append(np.mean(1 / np.arange(first, 2 + (rivals >= counts[own]).sum())))
+    assert result.popularity_mrr == pytest.approx(np.mean(reciprocals))
     linked = x.any(axis=2) | x.any(axis=2).T
     assert result.linked_share == pytest.approx(linked[tuple(test.coords[:2])].mean())
 
@@ -163,6 +169,7 @@ def test_factors_of_the_wrong_shape_never_reach_a_kernel(make, scientists):
         model.score_triples(scientists)
 
 
+@pytest.mark.kernels
 @given(
     seeds,
     models,

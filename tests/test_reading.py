@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from conftest import rows_of
@@ -259,11 +260,13 @@ def test_where_blocks_end_changes_nothing(read, rows, size, kernel):
             read(text.getvalue() + "a,,b\n", **options)
 
 
+@pytest.mark.kernels
 @given(st.lists(st.lists(st.text("a\0é", max_size=18) | st.text(), max_size=60), max_size=5))
 def test_the_kernel_numbers_texts_as_a_dict_does(batches):
     table, numbers = TextTable(), {}
     for batch in batches:
-        found = table.number(pa.array(["skipped", *batch], pa.large_string())[1:])
+        with np.errstate(over="ignore"):  # a hash wraps round, of which uncompiled code would warn
+            found = table.number(pa.array(["skipped", *batch], pa.large_string())[1:])
         assert found.tolist() == [numbers.setdefault(text, len(numbers)) for text in batch]
     assert table.texts().to_pylist() == list(numbers)
 

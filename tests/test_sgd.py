@@ -86,6 +86,7 @@ def finite_differences(function, tables):
     return slopes
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("model", FAMILIES)
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(("power", "size"), [(2, 1), (3, 1), (3, 3)])
@@ -165,6 +166,18 @@ def test_a_corruption_is_any_entity_but_the_true_one(n):
     entities, axes = sgd._corrupted(cells, recipe, np.random.default_rng(0))(np.array([0]))
     for axis in (0, 1):
         assert set(entities[axes == axis]) == (set(range(n)) - {cells.coords[axis, 0]} or {0})
+
+
+def test_corruptions_of_one_end_are_even():
+    cells = Cells((4, 4, 1), np.int32([[0], [1], [0]]), np.ones(1), np.ones(1))
+    recipe = sgd.Recipe("margin", 3000, (1, 1), 1, 0, 2, None, 0, 0, one_end=True)
+    draw, ends = sgd._corrupted(cells, recipe, np.random.default_rng(0)), set()
+    for _ in range(8):
+        entities, axes = draw(np.array([0]))
+        ends.add(end := axes[0, 0])
+        shares = np.bincount(entities[axes == end], minlength=4) / 3000
+        assert shares == pytest.approx((np.arange(4) != end) / 3, abs=0.04)
+    assert ends == {0, 1}
 
 
 def test_balance_favours_the_query_with_fewer_answers():

@@ -57,6 +57,7 @@ def likeness(model, graph):
     return np.maximum(copy, split) * (1 - np.eye(n)), shared
 
 
+@pytest.mark.kernels
 def test_duplicates_follow_their_formula(make):
     graph = tk.KnowledgeGraph.from_tensor(np.random.default_rng(0).random((20, 20, 2)) < 0.08)
     model = make(6, dtype="float64", reg=0.001, max_iter=5).fit(graph)

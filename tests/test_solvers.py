@@ -26,6 +26,7 @@ def draws(seed, *shapes):
     return [rng.standard_normal(shape) for shape in shapes]
 
 
+@pytest.mark.kernels
 @given(seeds, st.integers(1, 4), st.sampled_from([(0.01,) * 3, (0.3, 0.1, 0.2)]))
 def test_cp_agrees_with_the_textbook(seed, rank, reg):
     x, factors = dense.random_tensor(seed), draws(seed, (7, rank), (7, rank), (3, rank))
@@ -37,6 +38,7 @@ def test_cp_agrees_with_the_textbook(seed, rank, reg):
     assert_allclose(dense.scores(model), dense.cp(*factors), atol=1e-8)
 
 
+@pytest.mark.kernels
 @given(seeds, st.integers(1, 4), st.sampled_from([(0, 0), (0.3, 0.1)]), st.booleans())
 def test_rescal_agrees_with_the_textbook(seed, rank, reg, cores_given):
     x, (a, cores) = dense.random_tensor(seed), draws(seed, (7, rank), (3, rank, rank))
@@ -93,11 +95,13 @@ def check_weighted_als(x, seed, rank, penalty, unobserved, background):
     assert_allclose(np.vstack(ours), np.vstack(factors), atol=1e-6)
 
 
+@pytest.mark.kernels
 @given(seeds, st.integers(1, 9), st.sampled_from(["l2", "n3"]), *[st.sampled_from([0, 2.5])] * 2)
 def test_weighted_als_agrees_with_its_dense_statement(seed, rank, penalty, unobserved, background):
     check_weighted_als(dense.random_tensor(seed), seed, rank, penalty, unobserved, background)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(("n", "m"), [(170, 2), (6, 90)])
 def test_weighted_als_agrees_where_a_row_has_many_queries(n, m):
     check_weighted_als(dense.random_tensor(0, n, m, 0.4), 1, 5, "n3", 3, 1)

@@ -69,7 +69,8 @@ def read(
         quotes: Whether double quotes enclose fields. By default they do, except between tabs
             where some label lacks them.
         encoding: The text's encoding, which is never guessed.
-        sheet, variable: A workbook's sheet, or a MATLAB file's array, if there are several.
+        sheet: A workbook's sheet, if there are several.
+        variable: A MATLAB file's array, if there are several.
         first_index: Whether a .tns file counts from 0 or 1. By default from 1, unless it has a 0.
         literals: In RDF, "drop" them, or keep them as "entities" or as "attributes".
         on_bad_rows: "error", or "skip" with a warning that lists each one.

@@ -44,6 +44,24 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     return both
 
 
+def by_group(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions in order of their groups, and where each of so many groups starts and ends."""
+    # NumPy sorts small types by counting.
+    small = groups.astype(np.min_scalar_type(count))
+    order = np.argsort(small, kind="stable") if small.itemsize <= 2 else stable_order(groups)
+    return order, np.append(0, np.cumsum(np.bincount(groups, minlength=count)))
+
+
+def members(groups: np.ndarray, count: int) -> list[np.ndarray]:
+    """Each group's positions.
+
+    >>> members(np.array([2, 0, 2]), 3)
+    [array([1]), array([], dtype=int64), array([0, 2])]
+    """
+    order, pointers = by_group(groups, count)
+    return np.split(order, pointers[1:-1])
+
+
 def run_starts(ordered: np.ndarray) -> np.ndarray:
     """Which keys differ from the one before."""
     starts = np.ones(len(ordered), bool)
@@ -98,10 +116,10 @@ def among(
     return places_in(np.sort(theirs), own) >= 0
 
 
-def is_in(ids: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """`np.isin` for positions, which a table answers in one pass."""
-    table = np.zeros(int(members.max(initial=0)) + 2, bool)
-    table[members] = True
+def is_in(ids: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """`np.isin` for positions from 0, never −1. A table answers it in one pass."""
+    table = np.zeros(int(chosen.max(initial=0)) + 2, bool)
+    table[chosen] = True
     return table.take(ids, mode="clip")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,11 +14,11 @@ from tensorkg.graph.coords import (
     among,
     group,
     is_in,
+    members,
     no_coords,
     repeated,
     require_positions,
     reverse,
-    stable_order,
     without_repeats,
 )
 from tensorkg.graph.entity_info import EntityInfo, described
@@ -61,7 +60,8 @@ class KnowledgeGraph:
     ((3, 3, 2), 2)
 
     Attributes:
-        entities, relations: The labels. Row i of a factor belongs to label i.
+        entities: The entities' labels. Row i of a factor belongs to label i.
+        relations: The relations' labels.
         coords: 3×N positions of each triple's head, tail and relation.
         values: The N numbers to fit. A triple is a fact when its value is positive.
         symmetric: The relations that were declared to hold both ways.
@@ -224,7 +224,8 @@ class KnowledgeGraph:
         Args:
             frame: A DataFrame with the entities as its index, or in a column named "entity".
                 An entity that it lacks keeps what it had.
-            name, type: The columns that hold them. By default, any of those names.
+            name: The column of names. By default one called "name", if there is one.
+            type: The column of types. By default one called "type".
 
         >>> graph = KnowledgeGraph.from_triples([("Q7186", "born in", "Q270")])
         >>> info = pd.DataFrame({"entity": ["Q7186", "Q270"], "name": ["Marie Curie", "Warsaw"]})
@@ -242,9 +243,7 @@ class KnowledgeGraph:
         n, _, m = self.shape
         heads, tails, relations = np.hstack([self.coords, self.unknown])
         values = np.append(self.values, np.full(self.unknown.shape[1], np.nan))
-        order = stable_order(relations)
-        bounds = np.searchsorted(relations[order], np.arange(m + 1))
-        parts = (order[start:stop] for start, stop in pairwise(bounds))
+        parts = members(relations, m)
         return [csr_array((values[i], (heads[i], tails[i])), shape=(n, n)) for i in parts]
 
     def to_networkx(self) -> Any:

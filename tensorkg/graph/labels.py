@@ -42,7 +42,8 @@ def label_array(labels: Any) -> np.ndarray:
         plain = isinstance(labels.dtype, np.dtype) and labels.dtype.kind == "i"
         return labels.to_numpy(dtype=None if plain else object)
     if isinstance(labels, np.ndarray) and labels.ndim == 1:
-        return labels if labels.dtype.kind in "iO" else label_array(pd.Series(labels))
+        plain = labels.dtype.kind in "iO" and type(labels) is np.ndarray  # not a masked one
+        return labels if plain else label_array(pd.Series(labels))
     return np.fromiter(labels, dtype=object)
 
 

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tensorkg.graph.coords import HEAD, TAIL, no_coords, pair_keys, without_repeats
+from tensorkg.graph.coords import HEAD, TAIL, members, no_coords, pair_keys, without_repeats
 from tensorkg.graph.knowledge_graph import ClashError, KnowledgeGraph, Labels
 from tensorkg.graph.labels import find, locate, several
 from tensorkg.graph.report import FileReport, Report
 from tensorkg.graph.statements import Statements
 from tensorkg.memory import require_memory
-from tensorkg.parts import Parts, each, mapped, members, total
+from tensorkg.parts import Parts, each, mapped, total
 
 _BYTES_PER_FACT = 60  # to gather one, and match it to a model
 
@@ -131,7 +131,7 @@ def _by_pair(count: int, part: Statements) -> list[Statements]:
     pairs = pair_keys(np.minimum(heads, tails), np.maximum(heads, tails))
     return [
         part._replace(coords=part.coords.take(which, axis=1), values=part.values[which])
-        for which in members(pd.util.hash_array(pairs) % count, count)
+        for which in members((pd.util.hash_array(pairs) % count).view(np.int64), count)
     ]
 
 

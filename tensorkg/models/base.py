@@ -57,6 +57,8 @@ class Model(Fitted):
         verbose: Whether to show a progress bar. By default, only on a long fit.
 
     Attributes:
+        entities_: The entities' labels, as a pandas Index.
+        relations_: The relations' labels.
         factors_: A named tuple of arrays, whose rows follow `entities_` and `relations_`.
         history_: A row per sweep: its `objective`, its `seconds` and, with `valid`, `valid_mrr`
             or `valid_mse`.
@@ -248,7 +250,10 @@ class Model(Fitted):
 
     @abstractmethod
     def to_tensorly(self) -> Any:
-        """The factors in tensorly's container, with the axes head, tail, relation."""
+        """The factors in tensorly's container, with the axes head, tail, relation.
+
+        The models of `tk.neural` have no such form, and refuse.
+        """
 
     def save(self, path: FilePath, facts: bool = True) -> None:
         """Write the model file, whole or not at all. Open it with `tk.load`.

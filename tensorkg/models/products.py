@@ -88,9 +88,10 @@ class ProductModel(Model):
         engine, cells, solver, terms = problem.engine, problem.cells, problem.solver, self.terms
         start = given_start(self, problem, least=len(self.axes))
         if self._adds_inverses(solver, cells):
-            if "cells" not in problem.shelf:
-                problem.shelf["cells"] = mapped(cells, partial(folded, ties=problem.ties))
-            cells, terms = problem.shelf["cells"], CP_TERMS
+            shelf = {} if problem.shelf is None else problem.shelf
+            if "cells" not in shelf:
+                shelf["cells"] = mapped(cells, partial(folded, ties=problem.ties))
+            cells, terms = shelf["cells"], CP_TERMS
             if start:
                 # CP keeps no rows for inverses. Least squares can start from any, but gradient
                 # steps would spoil the entities to suit wrong ones.

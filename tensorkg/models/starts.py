@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from tensorkg.engines.base import Array
 from tensorkg.engines.cells import AnyCells, degrees
@@ -99,23 +98,28 @@ def from_arrays(init: Any, model: "Model", problem: Problem) -> list[np.ndarray]
 
 
 def _from_model(old: "Model", model: "Model", problem: Problem, least: int) -> list[np.ndarray]:
-    factors, graph = old.checked_factors(), problem.graph
+    factors = old.checked_factors()
     if type(old) is not type(model) or factors[0].shape[1] != problem.rank:
         raise ValueError(
             f"init must be a {model.title} of rank {problem.rank}, like the model to fit, not a "
             f"{old.title} of rank {factors[0].shape[1]}."
         )
-    if (find(old.entities_, graph.entities) < 0).all():
-        raise ValueError("The model given as init knows none of this graph's entities.")
-    labels = {"n": (old.entities_, graph.entities), "m": (old.relations_, graph.relations)}
-    labels["r"] = (pd.RangeIndex(problem.rank),) * 2
+    rows = dict(zip("nm", old_rows(old, problem)), r=np.arange(problem.rank))
     sizes = abs(factors[0]).max(axis=0)
     # Only a product's columns are kept on one scale, so that a small one is a faded one.
     faded = sizes <= (_FADED * sizes.max() if model.entity_factors() > 1 else 0)
     return [
-        _carried_over(problem, factor, find(*labels[axes[0]]), faded)
+        _carried_over(problem, factor, rows[axes[0]], faded)
         for factor, axes in zip(factors[:least], model.axes)
     ]
+
+
+def old_rows(old: "Model", problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """Where the model given as `init` has each of the graph's entities and relations, or −1."""
+    entities = find(old.entities_, problem.graph.entities)
+    if (entities < 0).all():
+        raise ValueError("The model given as init knows none of this graph's entities.")
+    return entities, find(old.relations_, problem.graph.relations)
 
 
 def _carried_over(

@@ -48,8 +48,8 @@ class Problem:
     carried: Sequence[Any] = ()
     """That sweep's `carried`, to go on exactly as the solver would have."""
     began: float = field(default_factory=perf_counter)
-    shelf: dict[Any, Any] = field(default_factory=dict)
-    """What the fits of these cells share, whatever their settings."""
+    shelf: dict[Any, Any] | None = None
+    """What the trials on these cells share, whatever their settings."""
 
     def after(self, last: Sweep | None) -> "Problem":
         """The same, going on from this sweep if there is one."""
@@ -144,5 +144,5 @@ def history_frame(records: Any) -> pd.DataFrame:
     if not isinstance(records, dict):
         names = dict.fromkeys(name for row in records for name in row)
         records = {name: [row.get(name) for row in records] for name in names}
-    numbers = np.array([*records.values()], float).T
+    numbers = np.array([*records.values()], float, ndmin=2).T[:, : len(records)]
     return pd.DataFrame(numbers, pd.RangeIndex(1, len(numbers) + 1, name="sweep"), [*records])

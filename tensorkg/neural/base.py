@@ -176,7 +176,7 @@ class NeuralModel(Model):
         assert isinstance(solver, SGD)
         recipe = solver.recipe()
         run = max(min(self.run, facts // relations, recipe.batch_size // 4), 1)
-        return recipe._replace(bilinear=False, run=run)
+        return recipe._replace(bilinear=False, one_end=True, run=run)
 
     def _sweeps(self, problem: Problem) -> Iterator[Sweep]:
         engine, cells, rng = problem.engine, problem.cells, problem.rng

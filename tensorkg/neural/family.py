@@ -11,8 +11,8 @@ from torch import Tensor
 
 from tensorkg.checks import require_finite_model
 from tensorkg.engines.base import Array, Engine, Groups, Pairs, Weighing
-from tensorkg.engines.cpu.layout import Span, even_blocks
 from tensorkg.engines.cpu.tables import ScoreTable
+from tensorkg.engines.spans import Span, even_blocks
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, stable_order
 from tensorkg.neural.host import as_tensor, device_of
 from tensorkg.neural.parameters import PER_ENTITY, PER_RELATION, Runs, View

@@ -4,15 +4,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from tensorkg.graph.labels import find
-from tensorkg.models.starts import from_arrays, singular_vectors, spectral_factor
+from tensorkg.models.starts import from_arrays, old_rows, singular_vectors, spectral_factor
 from tensorkg.models.training import Problem
 from tensorkg.neural.parameters import PER_ENTITY, PER_RELATION
 
 if TYPE_CHECKING:
-    from tensorkg.models.base import Model
     from tensorkg.neural.base import NeuralModel
 
 
@@ -46,7 +43,7 @@ def given(
             f"{arrays[0].shape[1]}."
         )
     factors = dict(zip(init.as_fitted().layout._fields, arrays))
-    places, kept = _places(init, problem.graph.entities, problem.graph.relations), {}
+    places, kept = dict(zip((PER_ENTITY, PER_RELATION), old_rows(init, problem))), {}
     theirs = init.as_fitted().parameters(problem.rank)
     for name, each in model.parameters(problem.rank).items():
         if name not in theirs or (theirs[name].owner, theirs[name].shape) != (
@@ -60,13 +57,3 @@ def given(
             kept[name] = fresh[name].astype(problem.engine.dtype)
             kept[name][rows >= 0] = factors[name][rows[rows >= 0]]
     return kept
-
-
-def _places(old: "Model", entities: pd.Index, relations: pd.Index) -> dict[str, np.ndarray]:
-    places = {
-        PER_ENTITY: find(old.entities_, entities),
-        PER_RELATION: find(old.relations_, relations),
-    }
-    if (places[PER_ENTITY] < 0).all():
-        raise ValueError("The model given as init knows none of this graph's entities.")
-    return places

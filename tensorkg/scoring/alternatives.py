@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, among
-from tensorkg.parts import members
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, members
 from tensorkg.scoring.facts import FactIndex
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.ranking import best_answers
@@ -28,7 +27,7 @@ def likelier_ends(
         likelier[end, rows], theirs[rows] = _one_by_one(
             family, facts, end, triples[:, rows], reflexive
         )
-        for relation in np.flatnonzero(pairs > _FEW_PAIRS):
+        for relation in np.flatnonzero(pairs > _FEW_PAIRS).tolist():
             rows, usual = by_relation[relation], facts.slots(end).of_relation(relation).entities
             known = facts.of_relation(relation)
             found = best_answers(family, end, triples[:, rows], 1, known, reflexive, usual)

@@ -139,7 +139,8 @@ def _logistic(design: csr_array, truth: np.ndarray, trust: np.ndarray) -> np.nda
     The columns are scaled to a like curvature, or thousands of small relations would slow it down.
     """
     scales = (1 + trust @ design.power(2) / 4) ** -0.5
-    signs, turned, last = np.where(truth, 1.0, -1.0), design.T, {}
+    signs, turned = np.where(truth, 1.0, -1.0), design.T
+    last: dict[str, np.ndarray] = {}
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         margins = signs * (design @ (weights := scales * x))
@@ -147,7 +148,7 @@ def _logistic(design: csr_array, truth: np.ndarray, trust: np.ndarray) -> np.nda
         return weights @ weights / 2 - trust @ log_expit(margins), scales * slopes
 
     def curvature(x: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        if not np.array_equal(x, last.get("x")):
+        if not np.array_equal(x, last.get("x", ())):
             chance = expit(design @ (scales * x))
             last.update(x=x.copy(), bends=trust * chance * (1 - chance))
         step = scales * direction

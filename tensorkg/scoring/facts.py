@@ -11,10 +11,10 @@ from tensorkg.graph.coords import (
     OTHER_AXES,
     RELATION,
     TAIL,
+    by_group,
     distinct,
     pair_keys,
     places_in,
-    stable_order,
 )
 
 Kept = TypeVar("Kept")
@@ -83,8 +83,8 @@ class FactIndex:
 
     def of_relation(self, relation: int) -> np.ndarray:
         def sort() -> tuple[np.ndarray, np.ndarray]:
-            coords = self.coords.take(stable_order(self.coords[RELATION]), axis=1)
-            return coords, np.searchsorted(coords[RELATION], np.arange(self.m + 1))
+            order, pointers = by_group(self.coords[RELATION], self.m)
+            return self.coords.take(order, axis=1), pointers
 
         coords, pointers = self.keep("relations", sort)
         return coords[:, pointers[relation] : pointers[relation + 1]]

@@ -7,10 +7,14 @@ from tensorkg.scoring.facts import Slots
 from tensorkg.scoring.queries import QuerySet
 
 
-def popularity_ranks(
+def popularity_reciprocals(
     axis: int, triples: np.ndarray, training: np.ndarray, facts: np.ndarray, n: int
 ) -> np.ndarray:
-    """Filtered ranks as in `rank_answers`, where a score is a count in `training`."""
+    """One over the filtered ranks, where a score is a count in `training`.
+
+    Counts often tie. Their mean rank would put the baseline below chance, so this is the mean
+    over every order of the ties.
+    """
     slots = Slots.of(training, axis)
     own = slots.uses(triples[RELATION], triples[axis])
     better, tied = _better_and_tied(slots.relations, slots.counts, triples[RELATION], own)
@@ -21,7 +25,9 @@ def popularity_ranks(
     queries = np.repeat(np.arange(len(asked)), np.diff(pointers))
     known_counts = slots.uses(asked.coords[RELATION][queries], known)
     true_better, true_tied = _better_and_tied(queries, known_counts, asked.of_triple, own)
-    return 1 + (better - true_better) + (tied - true_tied) / 2
+    ahead, places = better - true_better, tied - true_tied + 1
+    harmonic = np.append(0, np.cumsum(1 / np.arange(1, n + 1)))
+    return (harmonic[ahead + places] - harmonic[ahead]) / places
 
 
 def _better_and_tied(

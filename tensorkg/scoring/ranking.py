@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensorkg.engines.base import Groups
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, is_in, stable_order
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, by_group, is_in
 from tensorkg.scoring.families import Family
 from tensorkg.scoring.queries import QuerySet
 
@@ -23,8 +23,7 @@ def rank_each(family: Family, axis: int, triples: np.ndarray, left_out: np.ndarr
 
 def _ranks(family: Family, axis: int, triples: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     asked = QuerySet(axis, triples)
-    order = stable_order(asked.of_triple)
-    pointers = np.searchsorted(asked.of_triple[order], np.arange(len(asked) + 1))
+    order, pointers = by_group(asked.of_triple, len(asked))
     answers = Groups(pointers, triples[axis][order].astype(np.int64))
     known = asked.gather(*asked.answers_in(left_out))
     ranks = np.empty((2, len(order)))

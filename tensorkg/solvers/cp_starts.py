@@ -42,7 +42,8 @@ def merging(engine: Engine, grams: Sequence[Array], rank: int) -> list[np.ndarra
     mixes = np.array([np.eye(len(g)) for g in grams])
     while (spare := overlaps.shape[1] - rank) > 0:
         losses, stronger, weaker, shares = _mergers(overlaps)
-        step, taken, gone = np.array([np.eye(rank + spare)] * 3), set(), []
+        step, gone = np.array([np.eye(rank + spare)] * 3), []
+        taken: set[int] = set()
         for pair in np.argsort(losses, kind="stable")[:spare]:
             if taken.isdisjoint(both := [stronger[pair], weaker[pair]]):
                 step[:, both, both[0]] = shares[:, :, pair]

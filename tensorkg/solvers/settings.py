@@ -284,10 +284,10 @@ class SGD(Solver):
 
     The objectives are in `tensorkg.solvers.sgd`. A sweep is an epoch. A setting that is left out
     is worked out from the graph. Trial fits then refine `reg` and `balance`, on a sample of the
-    triples that they hold out.
+    triples that they hold out. The models of `tk.neural` have defaults of their own.
 
     Args:
-        loss: "softmax", "logistic" or "margin".
+        loss: "softmax", "logistic" or "margin". The margin is 1.
         negatives: For softmax, the rivals that a batch shares: by default 512. Otherwise the
             corrupted triples per fact: by default 10.
         learning_rate: By default 0.4 for softmax, 0.2 for logistic and 0.1 for margin.

@@ -39,6 +39,7 @@ class Recipe(NamedTuple):
 
     Attributes:
         bilinear: Whether scores grow with the tables, so that a row of zeros scores 0.
+        one_end: Whether a batch's corruptions are all of heads or all of tails.
         run: How many facts of one relation a batch takes at a time.
     """
 
@@ -52,6 +53,7 @@ class Recipe(NamedTuple):
     balance: float
     relation_weight: float
     bilinear: bool = True
+    one_end: bool = False
     run: int = 1
 
 
@@ -139,6 +141,8 @@ def _corrupted(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Rivals
             2 * max(n - 1, 1), size=(len(batch), recipe.negatives), dtype=np.uint32
         )
         axes, others = (draws & 1).view(np.int32), (draws >> 1).view(np.int32)
+        if recipe.one_end:
+            axes[:] = axes[0, 0]
         heads, tails = cells.coords[HEAD][batch, None], cells.coords[TAIL][batch, None]
         others += others >= heads + axes * (tails - heads) + (n == 1)  # skips the true entity
         return Corrupted(others, axes)

@@ -22,13 +22,13 @@ from tensorkg.models.base import Model
 from tensorkg.models.progress import progress_bar
 from tensorkg.models.questions import HeldOut, held_graph
 from tensorkg.tasks.evaluation import evaluate
-from tensorkg.tasks.refitting import task_generator
+from tensorkg.tasks.refitting import held_count, task_generator
 from tensorkg.views import Table
 
 _QUALITY = "mrr", "standard_error", "hits_at_1", "hits_at_10", "popularity_mrr"
 _VALUES = "mse", "constant_mse"
 _COSTS = "fit_seconds", "evaluate_seconds", "parameters", "megabytes"
-_SHARE, _MOST_HELD, _REHEARSED = 0.1, 10_000, 50
+_REHEARSED = 50
 
 
 def compare(
@@ -117,7 +117,7 @@ def _splits(
         for model in models.values():
             task_generator("compare", model, random_state)
         graph = inputs.as_graph(data)
-        size = int(np.clip(_SHARE * len(graph), 1, _MOST_HELD))
+        size = held_count(len(graph), least=1)
         data = graph.split(size * (on == "valid"), size, random_state=random_state)
     train, names = inputs.as_graph(data[0]), ("valid", "test")[3 - len(data) :]
     held = {name: held_graph(x, name) for name, x in zip(names, data[1:]) if x is not None}

@@ -16,7 +16,7 @@ from tensorkg.graph.labels import find
 from tensorkg.models.base import Model
 from tensorkg.models.inputs import first_facts
 from tensorkg.models.questions import HeldOut, held_graph, of_relations
-from tensorkg.scoring.popularity import popularity_ranks
+from tensorkg.scoring.popularity import popularity_reciprocals
 from tensorkg.tasks.arguments import require_model
 from tensorkg.tasks.residuals import FIGURES, Residuals
 from tensorkg.views import Table, summary_html
@@ -73,6 +73,7 @@ class Ranks:
     """Figures of a set of ranks, which has a row per side and a column per test fact."""
 
     ranks: np.ndarray
+    """The ranks themselves, with a row per side."""
 
     @property
     def mrr(self) -> float:
@@ -131,6 +132,7 @@ class Evaluation(Ranks):
 
     @property
     def constant_mae(self) -> float | None:
+        """The MAE of that guess."""
         return self._value_figures["constant_mae"]
 
     @property
@@ -164,12 +166,12 @@ class Evaluation(Ranks):
     def popularity_mrr(self) -> float:
         """What ranking by how often a relation has each answer in training would score."""
         held = self._held
-        ranks = np.full(self.ranks.shape, held.blind_rank)
-        for row, axis in zip(ranks, self._axes if self.count else ()):
-            row[held.inside] = popularity_ranks(
+        reciprocals = np.full(self.ranks.shape, 1 / held.blind_rank)
+        for row, axis in zip(reciprocals, self._axes if self.count else ()):
+            row[held.inside] = popularity_reciprocals(
                 axis, held.triples, self._training, self._facts, self._entities
             )
-        return Ranks(ranks).mrr
+        return _mean(reciprocals)
 
     @cached_property
     def linked_share(self) -> float:
@@ -199,6 +201,7 @@ class Evaluation(Ranks):
         return table.assign(**self._errors.by_relation(ids)) if self._errors else table
 
     def to_dict(self) -> dict[str, Any]:
+        """Every figure, ready for JSON."""
         context = (
             "count",
             "standard_error",

@@ -8,9 +8,10 @@ from sklearn.model_selection import BaseCrossValidator
 
 from tensorkg.checks import Seed, generator, one_of, whole_number
 from tensorkg.graph import splitting
+from tensorkg.graph.coords import group
 from tensorkg.graph.knowledge_graph import KnowledgeGraph, Labels
 from tensorkg.graph.labels import several
-from tensorkg.graph.rows import as_rows
+from tensorkg.graph.statements import Statements
 from tensorkg.models import inputs
 
 
@@ -51,8 +52,8 @@ class TripleKFold(BaseCrossValidator):
         if inputs.has_vocabulary(X):
             raise TypeError("scikit-learn splits rows of triples. Give it graph.to_frame().")
         rows = list(X) if isinstance(X, Iterator) else X
-        graph = KnowledgeGraph.from_triples(rows, np.ones(len(as_rows(rows).heads)))
-        triples = inputs.triple_of_each_row(rows, graph)
+        stated = Statements.of_rows(rows, np.ones(len(rows)))
+        graph, triples = KnowledgeGraph.from_statements(stated), group(stated.coords)[0]
         units = splitting.units(graph.coords, graph.has_relation(self.symmetric), self.by)
         rng = generator(self.random_state)
         folds = splitting.deal(graph.coords, units, self.n_splits, rng)[triples]

@@ -17,9 +17,8 @@ from tensorkg.models.base import Model
 from tensorkg.models.progress import progress_bar
 from tensorkg.models.rescal import RESCAL
 from tensorkg.tasks.evaluation import evaluate
-from tensorkg.tasks.refitting import task_generator, variant
+from tensorkg.tasks.refitting import held_count, task_generator, variant
 
-_SHARE, _MOST_HELD = 0.1, 10_000
 _NEGLIGIBLE = 1e-4  # of a perfect MRR, or of a constant guess's MSE
 
 
@@ -96,7 +95,7 @@ def _hold_out(
     graph: KnowledgeGraph, metric: str, rng: np.random.Generator
 ) -> tuple[KnowledgeGraph, KnowledgeGraph]:
     """A link to find must look like any other missing one. A value to predict must not look 0."""
-    size = int(np.clip(_SHARE * len(graph), 2, _MOST_HELD))
+    size = held_count(len(graph), least=2)
     train, sample, _ = graph.split(size, 0, random_state=rng)
     if metric == "mrr" and sample.facts.shape[1] < 2:
         raise ValueError('Too few of the triples are facts to rank. Use metric="mse".')

@@ -8,6 +8,13 @@ from sklearn.base import clone
 from tensorkg.checks import Seed, generator
 from tensorkg.models.base import Model
 
+_SHARE, _MOST_HELD = 0.1, 10_000
+
+
+def held_count(triples: int, least: int) -> int:
+    """How many of a graph's triples to hold out, to compare fits on."""
+    return int(np.clip(_SHARE * triples, least, _MOST_HELD))
+
 
 def task_generator(task: str, model: Any, random_state: Seed) -> np.random.Generator:
     """The source of a task's draws: its own seed, or else the model's."""

@@ -13,7 +13,8 @@ import numpy as np
 from tensorkg.engines.cells import AnyCells, Cells, degrees
 from tensorkg.engines.cluster.ownership import Ownership
 from tensorkg.engines.cpu.engine import CpuEngine
-from tensorkg.parts import Parts, members
+from tensorkg.graph.coords import members
+from tensorkg.parts import Parts
 from tensorkg.workers import Future, Workers, distributed
 
 Result = TypeVar("Result")

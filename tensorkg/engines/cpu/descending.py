@@ -13,8 +13,9 @@ import numpy as np
 from tensorkg.compiling import kernel, prefetch
 from tensorkg.engines.base import FLAT, NOISE, Descend, Descended
 from tensorkg.engines.cpu.gather import LONG_ROW, LOOKAHEAD, carry, gather_add
-from tensorkg.engines.cpu.layout import Span, SparseRows, balanced_blocks, empty, even_blocks
+from tensorkg.engines.cpu.layout import SparseRows, balanced_blocks, empty
 from tensorkg.engines.cpu.threads import Threads
+from tensorkg.engines.spans import Span, even_blocks
 
 _TILE_NUMBERS = 50_000  # in a tile's rows and queries together
 _MANY_QUERIES = 128

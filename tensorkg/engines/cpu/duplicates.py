@@ -5,8 +5,8 @@ import numpy as np
 from tensorkg.compiling import kernel
 from tensorkg.engines.base import Pairs, Profiles
 from tensorkg.engines.cpu.heaps import Leaders, replace_worst, sort_heaps
-from tensorkg.engines.cpu.layout import Span, even_blocks
 from tensorkg.engines.cpu.threads import Threads
+from tensorkg.engines.spans import Span, even_blocks
 
 _BLOCK_SCORES, _BLOCK_ROWS = 2**22, (8, 256)
 

@@ -27,7 +27,7 @@ from tensorkg.engines.cells import fibre_rows
 from tensorkg.engines.cpu import neighbours, ranking, scores
 from tensorkg.engines.cpu.blas import serial_blas
 from tensorkg.engines.cpu.duplicates import duplicates
-from tensorkg.engines.cpu.layout import Span, empty, even_blocks, uniform_blocks
+from tensorkg.engines.cpu.layout import empty, uniform_blocks
 from tensorkg.engines.cpu.learner import CpuLearner, step_numbers
 from tensorkg.engines.cpu.pairs import top_pairs
 from tensorkg.engines.cpu.row_steps import CpuRowSteps
@@ -35,6 +35,7 @@ from tensorkg.engines.cpu.slices import CpuSlices
 from tensorkg.engines.cpu.streaming import StreamedSlices
 from tensorkg.engines.cpu.tensor import CpuTensor
 from tensorkg.engines.cpu.threads import Threads, Totals
+from tensorkg.engines.spans import Span, even_blocks
 from tensorkg.engines.unfolding import LocalUnfolding
 from tensorkg.graph.coords import HEAD, RELATION, TAIL, pack, stable_order
 from tensorkg.memory import require_memory

@@ -7,9 +7,9 @@ columns. A fibre is one of these: its *anchor* is the entity that its cells shar
 
 import numpy as np
 
-from tensorkg.compiling import kernel, prefetch
+from tensorkg.compiling import kernel
 from tensorkg.engines.cells import Cells
-from tensorkg.engines.cpu.gather import LOOKAHEAD
+from tensorkg.engines.cpu.gather import take_rows
 from tensorkg.engines.cpu.layout import (
     SparseRows,
     balanced_blocks,
@@ -91,15 +91,6 @@ class Fibres:
 
 
 @kernel
-def take_rows(matrix: np.ndarray, index: np.ndarray, first: int, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        prefetch(matrix[index[min(first + i + LOOKAHEAD, len(index) - 1)]])
-        source, target = matrix[index[first + i]], out[i]
-        for c in range(len(target)):
-            target[c] = source[c]
-
-
-@kernel
 def _project(
     pieces: np.ndarray,
     flipped: np.ndarray,
@@ -125,7 +116,7 @@ def _project(
             count = min(tile, stop - first)
             a, y = work[0][:count], sums[first : first + count] if len(sums) else work[1][:count]
             gather_rows(pointers, members, values, (entities,), first, y)
-            take_rows(anchored, anchors, first, a)
+            take_rows(anchored, anchors[first : first + count], a)
             left, right = (y, a) if flipped[k] else (a, y)
             np.dot(left.T, right, total if first == start else part)
             if first > start:

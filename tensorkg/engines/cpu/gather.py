@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from tensorkg.compiling import LINE_BITS, emit_prefetch, kernel
+from tensorkg.compiling import LINE_BITS, emit_prefetch, kernel, prefetch
 
 LOOKAHEAD = 20
 """How many cells ahead to fetch rows: about one trip to memory."""
@@ -21,6 +21,7 @@ LOOKAHEAD = 20
 LONG_ROW = 512
 """More cells than this lose digits if they are summed one by one in float32."""
 
+_ROWS_AHEAD = 8
 _STRIP = 4  # vectors summed at a time; four fit the registers of AVX2 and NEON too
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -48,6 +49,17 @@ def carry(row: np.ndarray, total: np.ndarray, done: int, count: int) -> None:
         for c in range(len(row)):
             whole = total[c] + row[c]
             row[c], total[c] = (whole, 0.0) if done == count else (0.0, whole)
+
+
+@kernel
+def take_rows(matrix: np.ndarray, index: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """`matrix[index]`, in the first rows of `out`."""
+    for i in range(len(index)):
+        prefetch(matrix[index[min(i + _ROWS_AHEAD, len(index) - 1)], :1024])
+        source, target = matrix[index[i]], out[i]
+        for c in range(len(target)):
+            target[c] = source[c]
+    return out[: len(index)]
 
 
 # Not inline="always": Numba then deletes the caller's last store to an array that a call returned.

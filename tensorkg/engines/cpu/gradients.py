@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkg.compiling import kernel, prefetch
+from tensorkg.compiling import kernel
 from tensorkg.engines.cpu.adagrad import Ledger
 from tensorkg.engines.cpu.contracting import Algebra, add_pairs, add_queries
+from tensorkg.engines.cpu.gather import take_rows
 from tensorkg.graph.coords import HEAD, RELATION, TAIL
-
-_AHEAD = 4
 
 
 class Data(NamedTuple):
@@ -35,7 +34,7 @@ def forward(
 ) -> None:
     size = len(triples)
     for axis in range(2):
-        gathered(data.entities, triples[:, axis].copy(), ends[axis * size :])
+        take_rows(data.entities, triples[:, axis].copy(), ends[axis * size :])
     queries.fill(0)
     owed.fill(0)
     start = 0
@@ -98,15 +97,6 @@ def chosen(data: Data, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 data.weights[triple, axis],
             )
     return triples, weights
-
-
-@kernel
-def gathered(table: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
-    for i, row in enumerate(rows):
-        prefetch(table[rows[min(i + _AHEAD, len(rows) - 1)], :1024])
-        for c in range(table.shape[1]):
-            out[i, c] = table[row, c]
-    return out[: len(rows)]
 
 
 @kernel

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkg.compiling import kernel
+from tensorkg.engines.spans import Span
 from tensorkg.graph.coords import run_starts
-
-Span = tuple[int, int]
 
 _GRAIN = 1e6  # gathered numbers that are worth a task of their own: about 100 µs
 _MATRICES_WORK = 100  # the same, per entry of the matrices that a block has to itself
@@ -102,12 +101,6 @@ def uniform_blocks(count: int, work_each: float, rank: int = 0) -> list[Span]:
     """The same, for rows of equal work."""
     bounds = (int(share * count) for share in _cuts(count * work_each, rank))
     return list(pairwise(sorted({0, *bounds, count})))
-
-
-def even_blocks(start: int, stop: int, size: int) -> list[Span]:
-    """The fewest ranges of about equal length that are no longer than `size`."""
-    count = -((start - stop) // size)
-    return list(pairwise(start + (stop - start) * i // count for i in range(count + 1) if count))
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -7,9 +7,9 @@ import numpy as np
 from tensorkg.compiling import kernel
 from tensorkg.engines.base import Groups, Pairs, Queries, Weighing
 from tensorkg.engines.cpu.heaps import Leaders, replace_worst
-from tensorkg.engines.cpu.layout import Span
 from tensorkg.engines.cpu.ranking import Candidates, cursors_of, strike_out
 from tensorkg.engines.cpu.threads import Threads
+from tensorkg.engines.spans import Span
 
 _STRETCH = 128
 

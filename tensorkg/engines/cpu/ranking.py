@@ -14,9 +14,9 @@ from tensorkg.checks import require_finite_model
 from tensorkg.compiling import kernel
 from tensorkg.engines.base import Groups, Queries
 from tensorkg.engines.cpu.heaps import replace_worst, sort_heaps
-from tensorkg.engines.cpu.layout import Span, even_blocks
 from tensorkg.engines.cpu.scores import dot
 from tensorkg.engines.cpu.threads import Threads
+from tensorkg.engines.spans import Span, even_blocks
 
 _TILE_SCORES = 2**19
 _BLOCK_NUMBERS = 2**22  # in a block's query vectors

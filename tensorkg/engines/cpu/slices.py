@@ -8,7 +8,8 @@ import numpy as np
 from tensorkg.compiling import kernel, prefetch
 from tensorkg.engines.base import Hals, Solve, Solved
 from tensorkg.engines.cells import Cells
-from tensorkg.engines.cpu.fibres import Fibres, take_rows
+from tensorkg.engines.cpu.fibres import Fibres
+from tensorkg.engines.cpu.gather import take_rows
 from tensorkg.engines.cpu.layout import SparseRows, empty, follow, sort_into_rows, taken
 from tensorkg.engines.cpu.solving import RowSolver, tile_rows
 from tensorkg.engines.cpu.threads import Threads
@@ -91,7 +92,7 @@ def _send_messages(
         for first in range(start, stop, tile):
             last = min(first + tile, stop)
             a, y = anchored[: last - first], messages[0][first:last]
-            take_rows(entities, anchors, first, a)
+            take_rows(entities, anchors[first:last], a)
             for rows, out, plain in (
                 (y, messages[1][first:last], flipped[k]),
                 (a, y, not flipped[k]),

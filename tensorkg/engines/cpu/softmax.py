@@ -6,12 +6,12 @@ from tensorkg.compiling import borrowed, kernel
 from tensorkg.engines.base import WIDEST_GAP, Shared
 from tensorkg.engines.cpu.adagrad import Ledger
 from tensorkg.engines.cpu.contracting import add_pairs, add_queries, add_scaled
+from tensorkg.engines.cpu.gather import take_rows
 from tensorkg.engines.cpu.gradients import (
     Data,
     backward,
     chosen,
     forward,
-    gathered,
     is_unknown,
     page_of,
 )
@@ -32,7 +32,7 @@ def softmax_chunks(
 ) -> None:
     data, ledgers, scratch = borrowed((data, ledgers, scratch))
     rows, offsets = rivals[0]
-    candidates = gathered(data.entities, rows, scratch[3])
+    candidates = take_rows(data.entities, rows, scratch[3])
     for page in range(*pages):
         triples, weights = chosen(data, batch[bounds[page] : bounds[page + 1]])
         size, (vectors, places, amounts) = len(triples), page_of(ledgers[0], page)
@@ -92,7 +92,7 @@ def _predict_relations(
     """The softmax of each triple's relation, against the rivals in both directions."""
     (rows, offsets), relations, size = rivals, data.relations, len(triples)
     vectors, places, amounts = page_of(ledger, page)
-    candidates = gathered(relations, rows, np.empty((len(rows), relations.shape[1]), ends.dtype))
+    candidates = take_rows(relations, rows, np.empty((len(rows), relations.shape[1]), ends.dtype))
     queries = np.zeros((2 * size, relations.shape[1]), ends.dtype)
     for q in range(2 * size):
         head, tail = q // 2 + q % 2 * size, q // 2 + (1 - q % 2) * size

@@ -16,6 +16,7 @@ from tensorkg.engines.cpu.layout import (
     taken,
 )
 from tensorkg.engines.cpu.threads import Threads
+from tensorkg.graph.coords import distinct
 
 _PIECE = 2048
 
@@ -68,8 +69,7 @@ class RowSolver:
         if lengths.max() > np.clip(len(rows.weights) // 32, 2 * _PIECE, 32 * _PIECE):
             # A long row would keep one thread busy alone, and lose digits in its sum. So add
             # up pieces of rows first, and let the rows gather from those.
-            cuts = np.sort(np.append(rows.pointers, np.arange(0, len(rows.weights), _PIECE)))
-            cuts = cuts[np.diff(cuts, prepend=-1) > 0]
+            cuts = distinct(np.append(rows.pointers, np.arange(0, len(rows.weights), _PIECE)))
             self._pieces = rows._replace(pointers=cuts)
             self._piece_blocks = balanced_blocks((np.diff(cuts) + 1) * 2 * max(rank, 32))
             pieces = np.arange(len(cuts) - 1, dtype=np.int32)

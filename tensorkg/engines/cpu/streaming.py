@@ -13,9 +13,10 @@ from tensorkg.compiling import kernel
 from tensorkg.engines.base import Hals, Solve, Solved
 from tensorkg.engines.cells import Cells
 from tensorkg.engines.cpu.fibres import Fibres
-from tensorkg.engines.cpu.layout import Span, balanced_blocks, empty, runs, sort_into_rows
+from tensorkg.engines.cpu.layout import balanced_blocks, empty, runs, sort_into_rows
 from tensorkg.engines.cpu.solving import Step, gather_rows
 from tensorkg.engines.cpu.threads import Threads
+from tensorkg.engines.spans import Span
 from tensorkg.graph.coords import HEAD, TAIL
 
 _TILE_NUMBERS = 100_000  # so that a tile's right-hand sides stay in cache

@@ -7,9 +7,9 @@ import numpy as np
 
 from tensorkg.engines.base import Engine, Groups, Pairs, Weighing
 from tensorkg.engines.cpu.heaps import Leaders
-from tensorkg.engines.cpu.layout import Span
 from tensorkg.engines.cpu.pairs import keep_leaders
 from tensorkg.engines.cpu.ranking import count_rivals, cursors_of, from_halves, strike_out
+from tensorkg.engines.spans import Span
 
 Entries = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """A number for each of some rows and columns."""
