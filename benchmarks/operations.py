@@ -242,6 +242,11 @@ def both_ways(suffix):
     yield Op(f"`write`, {suffix}", write, (), bytes_written(path), suits=suits)
 
 
+def calibrating(case):
+    model = case.model
+    return lambda: tk.calibrate(model.altered(_index=None), case.valid)
+
+
 def one_rank(case):
     return partial(tk.select_rank, case.unfitted(), case.train, [case.rank], 2)
 
@@ -319,8 +324,7 @@ WITH_FLOORS = [
       suits=is_modest),
     Op("WeExt, an epoch", epoch("WeExt"), (), epoch("TransH"), suits=is_modest),
     Op("`check`", call(tk.check, "calibrated", "asked"), (), product(questions), RANKS),
-    Op("`calibrate`", lambda c: lambda: tk.calibrate(c.model.altered(_index=None), c.valid), (),
-      one_sort),
+    Op("`calibrate`", calibrating, (), one_sort),
     Op("`find_errors`", call(tk.find_errors, "model"), (), fits(5)),
     Op("`discover`", call(tk.discover, "model"), (), product(usual_pairs)),
     Op("`similar`", lambda c: partial(tk.similar, c.model, c.graph.entities[0]), (),

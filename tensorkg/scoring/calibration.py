@@ -7,6 +7,7 @@ A triple can be false in two ways, which look nothing alike: it is plausible but
 nonsense. Each has a regression against the true triples, and their odds against add up.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -114,27 +115,38 @@ def _regression(
     centres, spreads = rows.mean(axis=0), rows.std(axis=0)
     spreads[spreads <= 1e-9 * abs(centres)] = np.inf  # a feature that never varies says nothing
     centres[0], spreads[0] = 0, 1
-    standard, shared = (rows - centres) / spreads, np.tile(np.arange(width), (len(rows), 1))
-    entries, columns = (
-        [standard * _SHARED, standard * _OWN],
-        [shared, shared + width * (relations[:, None] + 1)],
-    )
+    # The unknowns are each relation's whole weights, along the features' principal axes. With the
+    # shared ones beside them, or with correlated features, Newton's steps take far longer to find.
+    standard = (rows - centres) / spreads * _OWN
+    axes = np.linalg.eigh((trust * standard.T) @ standard)[1]
+    pooling = (axes.T / (m + (_OWN / _SHARED) ** 2)) @ axes
+    entries, columns = [standard @ axes], [np.arange(width) + width * relations[:, None]]
     answers, places = np.unique(answers[: None if by_answer else 0], return_inverse=True)
     if by_answer:
         entries.append(np.full(len(rows), _ANSWER))
-        columns.append((m + 1) * width + places)
+        columns.append(m * width + places)
     values, indices = np.column_stack(entries), np.column_stack(columns).astype(np.int32)
     pointers = np.arange(len(rows) + 1, dtype=np.int32) * values.shape[1]
-    shape = len(rows), (m + 1) * width + len(answers)
+    shape = len(rows), m * width + len(answers)
     design = csr_array((values.ravel(), indices.ravel(), pointers), shape)
-    found, offsets = np.split(_logistic(design, truth, trust), [(m + 1) * width])
-    weights = (found[:width] * _SHARED + found[width:].reshape(m, width) * _OWN) / spreads
+
+    def prior(x: np.ndarray) -> np.ndarray:
+        shared = x[: m * width].reshape(m, width).sum(axis=0) @ pooling
+        return x - np.append(np.tile(shared, m), np.zeros(len(answers)))
+
+    found, offsets = np.split(_logistic(design, truth, trust, prior), [m * width])
+    weights = found.reshape(m, width) @ axes.T * _OWN / spreads
     weights[:, 0] -= weights @ centres
     return weights, answers, offsets * _ANSWER
 
 
-def _logistic(design: csr_array, truth: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """The likeliest weights under a standard normal prior, by Newton's method.
+def _logistic(
+    design: csr_array,
+    truth: np.ndarray,
+    trust: np.ndarray,
+    prior: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """The likeliest weights, by Newton's method. `prior` multiplies by the prior's precision.
 
     The columns are scaled to a like curvature, or thousands of small relations would slow it down.
     """
@@ -144,15 +156,15 @@ def _logistic(design: csr_array, truth: np.ndarray, trust: np.ndarray) -> np.nda
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         margins = signs * (design @ (weights := scales * x))
-        slopes = weights - turned @ (trust * signs * expit(-margins))
-        return weights @ weights / 2 - trust @ log_expit(margins), scales * slopes
+        slopes = (pull := prior(weights)) - turned @ (trust * signs * expit(-margins))
+        return weights @ pull / 2 - trust @ log_expit(margins), scales * slopes
 
     def curvature(x: np.ndarray, direction: np.ndarray) -> np.ndarray:
         if not np.array_equal(x, last.get("x", ())):
             chance = expit(design @ (scales * x))
             last.update(x=x.copy(), bends=trust * chance * (1 - chance))
         step = scales * direction
-        return scales * (step + turned @ (last["bends"] * (design @ step)))
+        return scales * (prior(step) + turned @ (last["bends"] * (design @ step)))
 
     options = {
         "gtol": _SETTLED,

@@ -89,7 +89,7 @@ def _deal(graph: KnowledgeGraph, count: int, rng: np.random.Generator) -> np.nda
     facts = facts[:, (facts[0] <= facts[1]) | ~np.isin(facts[RELATION], symmetric)]
     if count > min(facts.shape[1], most := np.iinfo(np.int16).max):
         raise ValueError(f"folds must be at most {min(facts.shape[1], most):,}, one per fact.")
-    folds = rng.integers(count, size=graph.shape, dtype=np.int16)
+    folds = rng.integers(count, size=(n, m, n), dtype=np.int16).mT  # stored as scores come
     folds[tuple(facts)] = rng.permutation(facts.shape[1]) % count
     for k in symmetric:
         folds[..., k] = np.triu(folds[..., k]) + np.triu(folds[..., k], 1).T
@@ -115,26 +115,25 @@ class _Judge:
         if self.hide:
             train = train.hiding(np.array(np.nonzero(np.isin(self.folds, left_out)), np.int32))
         fitted = variant(self.model, self.rng, **settings).fit(train, attributes=self.attributes)
-        held = self.folds == fold
-        facts = np.ravel_multi_index(
-            graph.coords[:, (own == fold) & (graph.values > 0)], held.shape
-        )
+        held = self.folds.mT == fold
+        heads, tails, relations = graph.coords[:, (own == fold) & (graph.values > 0)]
+        facts = np.ravel_multi_index((heads, relations, tails), held.shape)
         scores = _scores(fitted, held, self.normalize)
         return _precision_recall(scores, scores[np.searchsorted(np.flatnonzero(held), facts)])
 
 
 def _scores(model: Model, held: np.ndarray, normalize: bool) -> np.ndarray:
-    """Of the held cells, in their order. Whole rows of the tensor cost least, as one product."""
-    (n, _, m), parts = held.shape, []
+    """Of the held cells, by head, relation and tail. Whole rows cost least, as one product."""
+    (n, m, _), parts = held.shape, []
     step = max(_BLOCK_CELLS // (m * max(n, 2 * model.rank)), 1)
     with model.scoring() as family:
         for first in range(0, n, step):
             heads, relations = np.divmod(np.arange(first * m, min(first + step, n) * m), m)
             block = family.all_scores(TAIL, np.array([heads, heads, relations], np.int32))
-            block = block.reshape(-1, m, n).transpose(0, 2, 1)
+            block = block.reshape(-1, m, n)
             if normalize:
-                block = block / (np.linalg.norm(block, axis=2, keepdims=True) + 1e-30)
-            parts.append(block[held[first : first + step]])
+                block = block / (np.linalg.norm(block, axis=1, keepdims=True) + 1e-30)
+            parts.append(block.compress(held[first : first + step].ravel()))
     require_finite_model(*parts)
     return np.concatenate(parts)
 
