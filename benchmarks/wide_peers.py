@@ -208,7 +208,7 @@ OTHERS = {
 def answer(name, tiny, folder, rank, patience):
     kind, *model = name.split()
     prepare = partial(OTHERS.get(kind) or globals()[kind], *model)
-    prepare(Path(tiny, "graph.npz"), 4)()
+    prepare(Path(tiny, "graph.npz"), min(rank, 37))()
     job = prepare(Path(folder, "graph.npz"), rank)
 
     def run():

@@ -86,9 +86,9 @@ def test_the_commands_take_a_device(run, monkeypatch):
 
 
 def test_n_jobs_holds_for_the_fit_alone(graph, monkeypatch):
-    before, during, solve = torch.get_num_threads(), [], torch.linalg.solve_ex
+    before, during, invert = torch.get_num_threads(), [], torch.linalg.inv_ex
     monkeypatch.setattr(
-        torch.linalg, "solve_ex", lambda *x: during.append(torch.get_num_threads()) or solve(*x)
+        torch.linalg, "inv_ex", lambda *x: during.append(torch.get_num_threads()) or invert(*x)
     )
     tk.CP(2, device="torch", n_jobs=1).fit(graph)
     assert (set(during), torch.get_num_threads()) == ({1}, before)

@@ -335,6 +335,9 @@ class Engine(Protocol):
     def exactly(self, values: np.ndarray) -> Array:
         """As an engine array of the same precision."""
 
+    def inverse(self, gram: Array) -> Array:
+        """Of a symmetric rank×rank matrix. If that is singular, it is huge or not finite."""
+
     def resident(self, factor: np.ndarray) -> Array:
         """`array`, for a fitted model's factor, which later calls will ask for again."""
 

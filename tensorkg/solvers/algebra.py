@@ -79,7 +79,7 @@ def least_squares(engine: Engine, normal: Array, reg: float, nonnegative: bool) 
     scale = ~dead / (diagonal + dead) ** 0.5
     scales = scale * scale[:, None]
     unit = normal * scales + dead * eye
-    inverse = tl.solve(unit + 1e-14 * eye, eye)
+    inverse = engine.inverse(unit)
     # This is the one number that a step waits for. A NaN fails the test, and `spectrum` tells.
     if float(abs(inverse).max()) < float(limits.eps) ** -0.5 / 8:
         return Solve([inverse * scales], negligible)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from tensorkg.engines.base import (
     Demand,
@@ -80,6 +81,13 @@ class CpuEngine:
 
     def exactly(self, values: np.ndarray) -> np.ndarray:
         return values
+
+    def inverse(self, gram: np.ndarray) -> np.ndarray:
+        root, failed = dpotrf(gram.T, lower=True)
+        if failed:
+            return np.full_like(gram, np.nan)
+        undone = dtrtri(root, lower=True, overwrite_c=True)[0]
+        return undone.T @ undone
 
     def resident(self, factor: np.ndarray) -> np.ndarray:
         return self.array(factor)

@@ -21,6 +21,7 @@ from tensorkg.engines.spans import Span, even_blocks
 _TILE_SCORES = 2**19
 _BLOCK_NUMBERS = 2**22  # in a block's query vectors
 _FEW_QUERIES = 32
+_LANES = 64  # scores that are compared at a time
 
 
 class Candidates:
@@ -249,10 +250,12 @@ def _keep_best(
     values: np.ndarray,
 ) -> None:
     """Update each query's heap. A contender is scored again, the same way in any batch."""
+    peaks, number = np.empty(_LANES, scores.dtype), scores.dtype.type
     for i in range(len(scores)):
-        bar = scores.dtype.type(values[i, 0] - margins[i])
-        for first in range(0, scores.shape[1], 128):
-            stretch, contenders = scores[i][first : first + 128], np.int32(0)
+        floor = -np.inf if start else _floor(scores[i], ids.shape[1], peaks) - 2 * margins[i]
+        bar = number(max(values[i, 0] - margins[i], floor))
+        for first in range(0, scores.shape[1], _LANES):
+            stretch, contenders = scores[i][first : first + _LANES], np.int32(0)
             for c in range(len(stretch)):
                 contenders = np.int32(contenders + (stretch[c] > bar))
             for c in range(len(stretch) if contenders else 0):
@@ -260,7 +263,23 @@ def _keep_best(
                     score = _score_again(vectors[i], parts, width, start + first + c)
                     if score > values[i, 0]:
                         replace_worst(ids[i], values[i], start + first + c, score)
-                        bar = scores.dtype.type(values[i, 0] - margins[i])
+                        bar = number(max(values[i, 0] - margins[i], floor))
+
+
+@kernel
+def _floor(scores: np.ndarray, k: int, peaks: np.ndarray) -> float:
+    """A score that at least k others exceed. An empty heap would otherwise take in far more."""
+    peaks[:] = floor = -np.inf
+    for first in range(0, len(scores) - len(peaks) + 1, len(peaks)):
+        stretch = scores[first : first + len(peaks)]
+        for c in range(len(peaks)):
+            peaks[c] = stretch[c] if stretch[c] > peaks[c] else peaks[c]
+    for peak in peaks:
+        above = np.int32(0)
+        for c in range(len(peaks)):
+            above = np.int32(above + (peaks[c] > peak))
+        floor = peak if above >= k and peak > floor else floor
+    return floor
 
 
 @kernel

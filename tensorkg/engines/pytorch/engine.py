@@ -42,8 +42,6 @@ _residents: dict[int, Tensor] = {}
 def _backend() -> Any:
     """An instance of our own, which leaves the user's backend alone."""
     backend = PyTorchBackend()
-    # The usual one waits for the device, in order to raise an error. This gives NaN instead.
-    backend.solve = lambda a, b: torch.linalg.solve_ex(a, b).result
     backend.clip = lambda x, low, high=None: x.clamp(low, high).add_(0)  # as NumPy's, with no −0
     return backend
 
@@ -93,6 +91,9 @@ class TorchEngine:
 
     def exactly(self, values: np.ndarray) -> Tensor:
         return self.device.put(values)
+
+    def inverse(self, gram: Tensor) -> Tensor:
+        return torch.linalg.inv_ex(gram).inverse  # `inv` would wait for the device, to raise errors
 
     def resident(self, factor: np.ndarray) -> Tensor:
         """A GPU keeps its copy while the array lives. It turns read-only, so that they agree."""
