@@ -105,7 +105,8 @@ class NeuralLearner:
         return loss
 
     def _as_engines(self, tensor: Tensor) -> Array:
-        return tensor.detach().numpy() if isinstance(self.squares[0], np.ndarray) else tensor
+        tensor = tensor.detach()  # older torch has the zeros of an unused parameter require a grad
+        return tensor.numpy() if isinstance(self.squares[0], np.ndarray) else tensor
 
     def _shards(
         self, batch: np.ndarray, rivals: Corrupted | tuple[Shared, Shared], is_small: bool
