@@ -42,7 +42,6 @@ def _compile(operation):
         operation.job(case("tiny", RANKS[0]))()
 
 
-@cache
 def ours(operation, shape, rank):
     _compile(operation)
     sleep(0.15 * bool(operation.floor))  # BLAS's threads spin for a while after a floor's product
