@@ -12,7 +12,7 @@ from time import sleep
 
 import pyarrow
 from operations import RANKS, WITH_FLOORS, WITH_PEERS, is_modest
-from report import at_most, duration, row, table
+from report import duration, row, table
 from shapes import SHAPES, TENTHS, Case, sample
 from timing import usual_seconds
 from wide_peers import OTHERS
@@ -121,6 +121,10 @@ def peak(job):
     return max(resident("VmHWM") - before, 10**6)
 
 
+def _marked(ratio, most):
+    return f"{ratio:.1f}" if ratio <= most else f"**{ratio:.1f}**"
+
+
 def growth():
     columns = (f"{what}, {x}" for x in TENTHS for what in ("Time (13)", "Memory (11)"))
     table(
@@ -135,6 +139,6 @@ def growth():
             took, most = ours(operation, "large", rank), peak(operation.job(case("large", rank)))
             cells = []
             for shape in TENTHS:
-                cells.append(at_most(took / ours(operation, shape, rank), 13, 1))
-                cells.append(at_most(most / peak(operation.job(case(shape, rank))), 11, 1))
+                cells.append(_marked(took / ours(operation, shape, rank), 13))
+                cells.append(_marked(most / peak(operation.job(case(shape, rank))), 11))
             row(operation.name, f"{most / 1e6:,.0f}", *cells)
