@@ -204,6 +204,7 @@ def test_triples_picks_the_facts_to_list_and_may_add_some(towns, tmp_path):
     model = tk.SimplE(12, random_state=0).fit(towns)
     asked = [triples(towns.to_frame())[0], ("p0 0", "visits", "inn0 3")]
     table = tk.find_errors(model, triples=asked)
+    pd.testing.assert_frame_equal(tk.find_errors(model, k=40), tk.find_errors(model).head(40))
     assert triples(table) == asked[::-1]
     model.save(tmp_path / "bare.tkg", facts=False)
     bare = tk.load(tmp_path / "bare.tkg")

@@ -158,6 +158,16 @@ def test_a_guarded_side_table_reads_back(tmp_path):
     assert tk.read_entity_info(tmp_path / "names.csv").to_dict() == {"name": {"@ada": "=A"}}
 
 
+def test_json_fields_may_change_far_into_a_file(save):
+    rows = [{"head": f"e{i}", "relation": "r", "tail": "x"} for i in range(5000)]
+    rows += [{"tail": 7, "note": [1], "relation": "r", "head": "e0"}]
+    graph = tk.read(save("a.jsonl", "\n".join(map(json.dumps, rows))))
+    assert rows_of(graph) == [(x["head"], "r", x["tail"], 1) for x in rows]
+    rows[-1]["value"] = 0.5
+    with pytest.raises(ValueError, match=r"line 1 .* not a finite number"):
+        tk.read(save("a.jsonl", "\n".join(map(json.dumps, rows))))
+
+
 def test_json_rows_may_be_lists(save):
     assert rows_of(tk.read(save("a.jsonl", '\ufeff["a","r","b"]\r\n\r\n["b","s","c"]'))) == CLEAN
     with pytest.raises(ValueError, match=r"line 2 .* not JSON"):

@@ -175,6 +175,24 @@ def test_suggestions_can_always_be_used_together(seed, confidence):
     assert all(abs(breach(scores, rule)).max() < 1e-12 for rule in found["rule"])
 
 
+@given(st.integers(0, 10**6))
+def test_suggestions_agree_with_counts_on_the_dense_tensor(seed):
+    graph = dense.random_graph(seed, 5, 3, 30)
+    facts = np.zeros(graph.shape, bool)
+    facts[tuple(graph.facts)] = True
+    links = facts & ~np.eye(len(facts), dtype=bool)[..., None]
+    for kind in ("symmetric", "inverse", "equivalent", "antisymmetric"):
+        for row in tk.suggest_rules(graph, 0, 1, kind).itertuples():
+            i, j = graph.relations.get_indexer([row.relation, row.other])
+            a, b = links[..., i], links[..., i if j < 0 else j]
+            agreeing, count = a & (b if kind == "equivalent" else b.T), max(a.sum(), b.sum())
+            if kind == "antisymmetric":
+                x = facts[..., i]
+                plausible = x & x.any(axis=0)[:, None] & x.any(axis=1)
+                agreeing, count = plausible & ~x.T, plausible.sum()
+            assert (row.support, row.confidence) == (agreeing.sum(), agreeing.sum() / count)
+
+
 def test_the_papers_rules_are_found_in_wn18(benchmark_graph):
     found = tk.suggest_rules(benchmark_graph("wn18").train)
     assert (found["kind"] == "inverse").sum() == 7

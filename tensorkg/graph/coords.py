@@ -145,11 +145,16 @@ def entity_pairs(coords: np.ndarray) -> np.ndarray:
     return group(_unordered_ends(coords))[0]
 
 
+def by_pair(coords: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order that puts all the links between two entities together, and which start a pair."""
+    keys = pack(_unordered_ends(coords))
+    order = stable_order(keys)
+    return order, run_starts(keys[order])
+
+
 def only_links(coords: np.ndarray) -> np.ndarray:
     """Which triples are the only link between their two entities."""
-    keys = pack(_unordered_ends(coords))
-    order, alone = stable_order(keys), np.empty(len(keys), bool)
-    starts = run_starts(keys[order])
+    (order, starts), alone = by_pair(coords), np.empty(coords.shape[1], bool)
     alone[order] = starts & np.roll(starts, -1)
     return alone
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from tensorkg.engines.base import Array, Engine
 
@@ -23,8 +24,10 @@ def spread(engine: Engine, factor: Array, g: Array) -> Array:
     lengths = np.sqrt(np.diag(g))
     lengths += 1e-6 * lengths.max() or 1
     cosines = g / lengths / lengths[:, None]
-    cosines += (_SHIFT + max(-np.linalg.eigvalsh(cosines)[0], 0)) * np.eye(len(g))
-    basis = engine.array(np.linalg.inv(np.linalg.cholesky(cosines)).T * lengths / lengths[:, None])
+    root, failed = dpotrf(cosines + _SHIFT * np.eye(len(g)))
+    if failed:  # rounding has outweighed the shift
+        root = dpotrf(cosines + (_SHIFT - np.linalg.eigvalsh(cosines)[0]) * np.eye(len(g)))[0]
+    basis = engine.array(dtrtri(root)[0] * lengths / lengths[:, None])
 
     def step(rows: Array) -> list[Array]:
         return [turned := rows @ basis, turned.T @ turned]

@@ -53,7 +53,7 @@ def find_errors(
     Args:
         triples: List only these: a graph, or rows. Any that the model lacks join its facts. A
             model that was saved without its facts needs them all here.
-        k: List only the first k.
+        k: List only the first k. That is faster, but holds every fold's factors until the end.
 
     >>> import tensorkg as tk
     >>> rows = tk.datasets.demo().to_frame()
@@ -71,19 +71,28 @@ def find_errors(
 
     count = facts.coords.shape[1]
     scores, likelier = np.full(count, np.nan), np.full((2, count), -1)
-    judged, lessons = [], []
+    judged, lessons, unasked = [], [], {}
+
+    def look_for_likelier(refit: Model, which: np.ndarray) -> None:
+        with refit.scoring() as family:
+            asked = facts.coords[:, which], scores[which]
+            likelier[:, which] = likelier_ends(family, facts, *asked, model.reflexive_)
+
     for part in parts:
         held = np.flatnonzero(fold == part)
         rest = FactIndex(facts.coords.compress(fold != part, axis=1), facts.n, facts.m)
         own, most = facts.coords[:, held], MOST_EXAMPLES // len(parts) + 1
         coords, *labels = examples(own, no_coords(), facts.coords, _NONSENSE, rng, most)
-        with _refitted(model, solver, rest, rng).scoring() as family:
+        with (refit := _refitted(model, solver, rest, rng)).scoring() as family:
             lessons.append((*evidence_on(family, rest, coords), *labels))
             held = held[listed[held]]
             own = facts.coords[:, held]
             judged.append((held, evidence_on(family, rest, own)))
             scores[held] = family.score(own)
-            likelier[:, held] = likelier_ends(family, facts, own, scores[held], model.reflexive_)
+        if k is None:
+            look_for_likelier(refit, held)
+        else:  # that search is the largest cost, so it waits to see which facts are listed
+            unasked[part] = refit.altered(facts_=None)
 
     suspicion = np.full(count, np.nan)
     if lessons:
@@ -93,15 +102,19 @@ def find_errors(
         for held, evidence in judged:
             suspicion[held] = expit(-odds.logarithms(evidence))
     order = np.flatnonzero(listed)[np.argsort(-suspicion[listed], kind="stable")][:k]
+    for part, refit in unasked.items():
+        look_for_likelier(refit, order[fold[order] == part])
     verdicts = np.select(
-        [suspicion > least for least in _VERDICTS.values()], [*_VERDICTS], "not enough evidence"
+        [suspicion[order] > least for least in _VERDICTS.values()],
+        [*_VERDICTS],
+        "not enough evidence",
     )
     return model.table(
         facts.coords[:, order],
         {name: likelier[end, order] for name, end in _ENDS.items()},
         suspicion=suspicion[order],
         score=scores[order],
-        verdict=verdicts[order].astype(object),
+        verdict=verdicts.astype(object),
     )
 
 

@@ -1,13 +1,14 @@
 """The rules that a graph's facts support."""
 
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from tensorkg.checks import non_negative, one_of, whole_number
-from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, group, reverse
+from tensorkg.graph.coords import HEAD, RELATION, TAIL, among, by_pair, loop_counts, reverse
 from tensorkg.graph.labels import several
 from tensorkg.graph.rules import KINDS, Antisymmetric, Equivalent, Inverse, Symmetric, Ties
 from tensorkg.models.inputs import as_graph
@@ -39,13 +40,19 @@ def suggest_rules(
     min_support, graph = whole_number("min_support", min_support), as_graph(graph)
     wanted = [KINDS[one_of("kinds", x, KINDS)] for x in several(KINDS if kinds is None else kinds)]
     facts, m, labels = graph.facts, graph.shape[2], graph.relations.tolist()
-    links = facts.compress(facts[HEAD] != facts[TAIL], axis=1)  # a self-loop is its own reverse
-    found = pd.concat([_overlaps(links, m), _one_way(facts, m)], ignore_index=True).sort_values(
-        ["confidence", "support"], ascending=False, kind="stable"
+    same, opposite = _shared_pairs(facts, m)
+    sizes = same.diagonal()
+    tallies = (
+        _overlaps(Inverse, sparse.triu(opposite), sizes),
+        _overlaps(Equivalent, sparse.triu(same, 1), sizes),
+        _one_way(facts, opposite.diagonal() + loop_counts(facts, m)),
     )
+    *subjects, supports, totals = map(np.concatenate, zip(*tallies))
+    found = *subjects, supports, supports / totals
+    order = np.lexsort((-supports, -found[-1]))
 
     ties, rows = Ties.none(m), []
-    for kind, first, last, support, confidence in found.itertuples(index=False):
+    for kind, first, last, support, confidence in zip(*(x[order].tolist() for x in found)):
         allowed = (1 - min_confidence) ** (2 if kind is Antisymmetric else 1)
         if kind in wanted and support >= min_support and 1 - confidence <= allowed + 1e-12:
             named = [labels[first]] if first == last else [labels[first], labels[last]]
@@ -55,34 +62,42 @@ def suggest_rules(
     return table.astype({"support": int, "confidence": float})
 
 
-def _overlaps(links: np.ndarray, m: int) -> pd.DataFrame:
-    """For the relations that share pairs of entities, in the same or the opposite order."""
-    pairs = np.split(group(np.hstack([links, reverse(links)])[[HEAD, TAIL]])[0], 2)
-    ones, sizes = np.ones(links.shape[1], np.int64), np.bincount(links[RELATION], minlength=m)
-    forward, back = (
-        sparse.csr_array((ones, (ids, links[RELATION])), (2 * len(ones), m)) for ids in pairs
+class _Tally(NamedTuple):
+    """Per rule: its kind, its relations, and how many facts agree, of how many."""
+
+    kinds: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+    support: np.ndarray
+    total: np.ndarray
+
+
+def _shared_pairs(facts: np.ndarray, m: int) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """How many pairs of entities each two relations share, in the same and the opposite order."""
+    links = facts.compress(facts[HEAD] != facts[TAIL], axis=1)  # a self-loop is its own reverse
+    order, starts = by_pair(links)
+    kinds = (links[RELATION] + m * (links[HEAD] > links[TAIL]))[order]
+    pointers = np.append(np.flatnonzero(starts), len(starts))
+    held = sparse.csr_array((np.ones_like(kinds), kinds, pointers), (len(pointers) - 1, 2 * m))
+    rows, columns, counts = sparse.find(held.T @ held)
+    turned = (rows < m) != (columns < m)
+    same, opposite = (
+        sparse.csr_array((counts[x], (rows[x] % m, columns[x] % m)), (m, m))
+        for x in (~turned, turned)
     )
-    frames = []
-    for kind, other, diagonal in ((Inverse, back, 0), (Equivalent, forward, 1)):
-        shared = sparse.triu(forward.T @ other, diagonal, "coo")
-        kinds = np.where(shared.row == shared.col, Symmetric, kind)  # type: ignore[call-overload]
-        larger = np.maximum(sizes[shared.row], sizes[shared.col])
-        frames.append(_frame(kinds, shared.row, shared.col, shared.data, larger))
-    return pd.concat(frames)
+    return same, opposite
 
 
-def _one_way(facts: np.ndarray, m: int) -> pd.DataFrame:
-    """For each relation, its plausible reverse links that are absent. A self-loop is present."""
-    plausible = np.ones(facts.shape[1], bool)
+def _overlaps(kind: Any, shared: sparse.coo_array, sizes: np.ndarray) -> _Tally:
+    first, last = shared.coords
+    kinds = np.array([kind, Symmetric]).take(first == last)
+    return _Tally(kinds, first, last, shared.data, np.maximum(sizes[first], sizes[last]))
+
+
+def _one_way(facts: np.ndarray, mutual: np.ndarray) -> _Tally:
+    """For each relation, its plausible reverse links, less the `mutual` ones, which are present."""
+    plausible, each = np.ones(facts.shape[1], bool), np.arange(len(mutual))
     for axis in (HEAD, TAIL):
-        plausible &= among(reverse(facts), facts, lambda c, axis=axis: c[[axis, RELATION]])  # type: ignore[misc]
-    absent = plausible & ~among(reverse(facts), facts)
-    support, total = (np.bincount(facts[RELATION][x], minlength=m) for x in (absent, plausible))
-    return _frame(np.full(m, Antisymmetric), np.arange(m), np.arange(m), support, total.clip(min=1))
-
-
-def _frame(
-    kinds: np.ndarray, first: np.ndarray, last: np.ndarray, support: np.ndarray, total: np.ndarray
-) -> pd.DataFrame:
-    columns = {"kind": kinds, "first": first, "last": last, "support": support}
-    return pd.DataFrame(columns).assign(confidence=support / total)
+        plausible &= among(reverse(facts), facts, itemgetter(axis, RELATION))
+    total = np.bincount(facts[RELATION][plausible], minlength=len(each))
+    return _Tally(np.full(len(each), Antisymmetric), each, each, total - mutual, total.clip(min=1))

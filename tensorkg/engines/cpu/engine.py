@@ -213,9 +213,13 @@ class CpuEngine:
         return duplicates(profiles, asked, k, self.threads)
 
     def shared_weights(self, groups: Groups, weights: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        pairs, out = np.array(pairs, np.int32, order="C"), np.empty(pairs.shape[1])
+        sizes, out = groups.pointers[pairs + 1] - groups.pointers[pairs], np.empty(pairs.shape[1])
+        pairs = np.array(np.where(sizes[0] < sizes[1], pairs[::-1], pairs), np.int32, order="C")
+        order = stable_order(pairs[0])
         self.threads.map(
-            lambda span: neighbours.shared_weights(groups, weights, pairs, *span, out),
+            lambda span: neighbours.shared_weights(
+                groups, weights, pairs, order[slice(*span)], out
+            ),
             uniform_blocks(len(out), _LOOKUP_WORK),
         )
         return out

@@ -42,14 +42,17 @@ def _count(links: Groups, holders: Groups, wanted: int, step: int, both: np.ndar
 
 @kernel
 def shared_weights(
-    groups: Groups, weights: np.ndarray, pairs: np.ndarray, start: int, stop: int, out: np.ndarray
+    groups: Groups, weights: np.ndarray, pairs: np.ndarray, order: np.ndarray, out: np.ndarray
 ) -> None:
-    for i in range(start, stop):
-        a = groups.members[groups.pointers[pairs[0, i]] : groups.pointers[pairs[0, i] + 1]]
-        b = groups.members[groups.pointers[pairs[1, i]] : groups.pointers[pairs[1, i] + 1]]
-        few, many, total = (a if len(a) < len(b) else b), (b if len(a) < len(b) else a), 0.0
-        for member in few:
-            at = np.searchsorted(many, member)
-            if at < len(many) and many[at] == member:
+    """In an `order` by the pairs' first groups, each of those is marked only once."""
+    (pointers, members), marks, marked = groups, np.full(len(weights), -1, np.int32), -1
+    for i in order:
+        if pairs[0, i] != marked:
+            marked = pairs[0, i]
+            for member in members[pointers[marked] : pointers[marked + 1]]:
+                marks[member] = marked
+        total = 0.0
+        for member in members[pointers[pairs[1, i]] : pointers[pairs[1, i] + 1]]:
+            if marks[member] == marked:
                 total += weights[member]
         out[i] = total
