@@ -206,7 +206,9 @@ def test_a_component_that_has_split_is_merged_and_not_lost(seed, rank, spare):
     shares = rng.random((30, len(whose))) * (np.arange(len(whose)) % 7 != 6)
     shares /= shares @ (whose[:, None] == whose)
     split = [factors[0][:, whose] * shares, *(factor[:, whose] for factor in factors[1:])]
-    mixes = merging(CpuEngine(float), [factor.T @ factor for factor in split], rank)
+    mixes, grams = merging(CpuEngine(float), [factor.T @ factor for factor in split], rank)
+    for factor, mix, gram in zip(split, mixes, grams):
+        assert np.allclose((factor @ mix).T @ factor @ mix, gram)
     merged = [factor @ mix for factor, mix in zip(split, mixes)]
     assert all(mix.shape == (rank + spare, rank) and (mix >= 0).all() for mix in mixes)
     found, expected = (np.einsum("ic,jc,kc->ijk", *x) for x in (merged, factors))

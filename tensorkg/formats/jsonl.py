@@ -20,7 +20,7 @@ from tensorkg.graph.label_json import label_from_json, label_to_json
 from tensorkg.graph.labels import label_array
 from tensorkg.graph.statements import Statements
 
-_BYTES_PER_ROW, _TIMES_ITS_SIZE, _SAMPLE = 700, 10, 1000
+_BYTES_PER_ROW, _TIMES_ITS_SIZE, _SAMPLE = 250, 10, 1000
 _EMPTY = {"text": ""}  # a plain "" is a missing label, as in other people's exports
 
 Batch = tuple[Sequence[int], list[Any]]

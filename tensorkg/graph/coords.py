@@ -94,7 +94,9 @@ def repeated(coords: np.ndarray) -> np.ndarray:
         short += row.view(np.uint32)
     ordered = np.sort(short)
     twice = ordered[1:][ordered[1:] == ordered[:-1]]
-    suspects = np.flatnonzero(pd.Series(short, copy=False).isin(twice) if len(twice) else twice)
+    if not len(twice):
+        return np.empty(0, np.int64)
+    suspects = np.flatnonzero(pd.Series(short, copy=False).isin(twice))
     groups = group(coords.take(suspects, axis=1))[0]
     return suspects[np.bincount(groups)[groups] > 1]
 

@@ -74,7 +74,8 @@ def row_columns(rows: Any, values: Any) -> tuple[list[Any], np.ndarray | None]:
                 raise ValueError(f"values={values!r} is not among the columns {list(rows)}.")
             rows, values = rows.drop(columns=values), rows[values]
         require_same_order(rows, values, "values")
-        columns = [rows.iloc[:, i] for i in frame_columns(rows.columns)]
+        every = [column for _, column in rows.items()]
+        columns = [every[i] for i in frame_columns(rows.columns.tolist())]
     elif isinstance(rows, np.ndarray) and rows.ndim == 2:
         columns = list(rows.T)
     else:

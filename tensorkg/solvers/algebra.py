@@ -78,7 +78,9 @@ def least_squares(engine: Engine, normal: Array, reg: float, nonnegative: bool) 
     dead = diagonal <= float(limits.tiny)
     scale = ~dead / (diagonal + dead) ** 0.5
     scales = scale * scale[:, None]
-    unit = normal * scales + dead * eye
+    unit = normal * scales
+    eye *= dead
+    unit += eye
     inverse = engine.inverse(unit)
     # This is the one number that a step waits for. A NaN fails the test, and `spectrum` tells.
     if float(abs(inverse).max()) < float(limits.eps) ** -0.5 / 8:

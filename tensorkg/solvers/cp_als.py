@@ -90,9 +90,9 @@ class _Fit:
         count = _MERGING_SWEEPS if spare else _SPREADING_SWEEPS
         for left, _ in zip(reversed(range(count)), sweeps):
             if spare:
-                mixes = merging(engine, grams, rank + spare * left // count)
+                mixes, merged = merging(engine, grams, rank + spare * left // count)
                 factors[:] = [mixed(engine, *each) for each in zip(factors, mixes)]
-                grams[:] = [x.T @ g @ x for g, x in zip(grams, map(engine.exactly, mixes))]
+                grams[:] = [*map(engine.exactly, merged)]
             else:
                 grams[TAIL] = spread(engine, factors[TAIL], grams[TAIL])
 

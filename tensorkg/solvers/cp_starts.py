@@ -35,26 +35,28 @@ def spread(engine: Engine, factor: Array, g: Array) -> Array:
     return engine.map_rows(step, [factor], out=factor)[0]
 
 
-def merging(engine: Engine, grams: Sequence[Array], rank: int) -> list[np.ndarray]:
-    """For each factor, the matrix that leaves it `rank` columns, by merging pairs of components.
+def merging(engine: Engine, grams: Sequence[Array], rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each factor, the matrix that merges its components down to `rank`, and its Gram matrix.
 
     A pair becomes the one component that is nearest to its sum, and those that lose least go
     first. Dropping the weakest instead would lose both halves of a component that has split.
     """
     overlaps = np.array([*map(engine.to_numpy, grams)])
     mixes = np.array([np.eye(len(g)) for g in grams])
-    while (spare := overlaps.shape[1] - rank) > 0:
-        losses, stronger, weaker, shares = _mergers(overlaps)
-        step, gone = np.array([np.eye(rank + spare)] * 3), []
+    alive = np.arange(overlaps.shape[1])
+    while (spare := len(alive) - rank) > 0:
+        losses, stronger, weaker, shares = _mergers(overlaps, alive)
+        pairs: list[int] = []
         taken: set[int] = set()
         for pair in np.argsort(losses, kind="stable")[:spare]:
             if taken.isdisjoint(both := [stronger[pair], weaker[pair]]):
-                step[:, both, both[0]] = shares[:, :, pair]
                 taken.update(both)
-                gone.append(both[1])
-        step = np.delete(step, gone, axis=2)
-        overlaps, mixes = step.mT @ overlaps @ step, mixes @ step
-    return [*mixes]
+                pairs.append(pair)
+        kept, gone, (a, b) = stronger[pairs], weaker[pairs], shares.swapaxes(0, 1)[..., pairs, None]
+        for rows in (mixes, overlaps, overlaps.mT):
+            rows[:, kept] = a * rows[:, kept] + b * rows[:, gone]
+        alive = np.delete(alive, np.searchsorted(alive, gone))
+    return mixes[:, alive].mT, overlaps.take(alive, 1).take(alive, 2)
 
 
 def mixed(engine: Engine, factor: Array, mix: np.ndarray) -> Array:
@@ -63,13 +65,13 @@ def mixed(engine: Engine, factor: Array, mix: np.ndarray) -> Array:
     return out
 
 
-def _mergers(overlaps: np.ndarray) -> tuple[np.ndarray, ...]:
+def _mergers(overlaps: np.ndarray, alive: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each of the weaker components, the best merger with a stronger one.
 
     Gives its loss, the two components, and their two shares in each axis's new column.
     """
     lengths = np.sqrt(np.einsum("kii->ki", overlaps)) + _TINY
-    order = np.argsort(-lengths.prod(axis=0), kind="stable")
+    order = alive[np.argsort(-lengths.prod(axis=0)[alive], kind="stable")]
     i, j = order[:, None], order[:0:-1][:_MERGED]
     cosines = overlaps[:, i, j] / (lengths[:, i] * lengths[:, None, j])
     first, second = (lengths[:, each].prod(axis=0) for each in (i, j))

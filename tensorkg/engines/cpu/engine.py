@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dpotrf, dpotri
 
 from tensorkg.engines.base import (
     Demand,
@@ -86,8 +86,10 @@ class CpuEngine:
         root, failed = dpotrf(gram.T, lower=True)
         if failed:
             return np.full_like(gram, np.nan)
-        undone = dtrtri(root, lower=True, overwrite_c=True)[0]
-        return undone.T @ undone
+        half = dpotri(root, lower=True, overwrite_c=True)[0]
+        whole = np.add(half, half.T, order="C")
+        whole.flat[:: len(whole) + 1] = half.diagonal()
+        return whole
 
     def resident(self, factor: np.ndarray) -> np.ndarray:
         return self.array(factor)

@@ -23,7 +23,7 @@ _PIECE = 2048
 
 def tile_rows(rank: int) -> int:
     """Rows per matrix product: few enough for the cache, and for BLAS to skip its packing."""
-    return int(np.clip(1_000_000 // rank**2, 96, 1024)) if rank <= 100 else max(256, rank)
+    return min(max(1_000_000 // rank**2, 96), 1024) if rank <= 100 else max(256, rank)
 
 
 class Step:
@@ -78,7 +78,7 @@ class RowSolver:
         self._blocks = balanced_blocks(
             (np.diff(rows.pointers) + 4 + rank / 4) * max(rank, 32), rank
         )
-        self._tile = tile_rows(rank)
+        self._tile = min(tile_rows(rank), len(lengths))
         firsts = [first for block in self._blocks for first in range(*block, self._tile)]
         self._rows, self._visits, order = _by_length(rows, np.sort(firsts))
         self._varying = varying if self._pieces else follow(order, varying)
