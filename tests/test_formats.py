@@ -158,8 +158,10 @@ def test_a_guarded_side_table_reads_back(tmp_path):
     assert tk.read_entity_info(tmp_path / "names.csv").to_dict() == {"name": {"@ada": "=A"}}
 
 
-def test_json_fields_may_change_far_into_a_file(save):
-    rows = [{"head": f"e{i}", "relation": "r", "tail": "x"} for i in range(5000)]
+@pytest.mark.parametrize("optional_fields", [1, 40])
+def test_json_fields_may_change_far_into_a_file(optional_fields, save):
+    notes = ({f"note {i % optional_fields}": "text"} for i in range(5000))
+    rows = [{"head": f"e{i}", "relation": "r", "tail": "x", **x} for i, x in enumerate(notes)]
     rows += [{"tail": 7, "note": [1], "relation": "r", "head": "e0"}]
     graph = tk.read(save("a.jsonl", "\n".join(map(json.dumps, rows))))
     assert rows_of(graph) == [(x["head"], "r", x["tail"], 1) for x in rows]

@@ -92,27 +92,32 @@ def _as_objects(source: Source, batches: Iterable[Batch], unit: str) -> Iterator
 
 
 def _statements(source: Source, batches: Iterable[Batch], unit: str) -> Statements:
-    places, tables = array("q"), []
+    places = array("q")
+    tables: list[tuple[dict[Any, pd.Series], list[Any]]] = []
     first_rows: list[Any] = []
+    found: dict[Any, None] = {}
     for numbers, rows in _as_objects(source, batches, unit):
         places.extend(numbers)
         first_rows += rows[: _SAMPLE - len(first_rows)]
         names = dict.fromkeys(chain.from_iterable(rows))
-        tables.append(({name: _packed(_column(name, rows)) for name in names}, len(rows)))
+        if len(names) * len(rows) <= 2 * sum(map(len, rows)):  # or the columns are mostly gaps
+            tables.append(({x: _packed(_column(x, rows)) for x in names}, [{}] * len(rows)))
+        else:
+            tables.append(({}, rows))
+        found |= names
     if not places:
         return Statements.of_rows([])
 
     def whole(name: Any) -> pd.Series:
         pieces = (
-            table[name] if name in table else _column(name, [{}] * size)
-            for table, size in tables
-            if size
+            packed[name] if name in packed else _packed(_column(name, rest))
+            for packed, rest in tables
+            if rest
         )
         return pd.concat(map(_hashable, pieces), ignore_index=True)
 
-    found = [*dict.fromkeys(name for table, _ in tables for name in table)]
     sample = pd.DataFrame({name: _column(name, first_rows) for name in found}, dtype=object)
-    chosen = [whole(found[i]) for i in records.chosen_columns(source, sample, False)]
+    chosen = [whole([*found][i]) for i in records.chosen_columns(source, sample, False)]
     frame = pd.concat(chosen, axis=1)
     stated = records.statements(source, frame, lambda index: f"{unit} {places[index]}")
     return stated.relabelled(_label)
