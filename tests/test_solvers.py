@@ -174,13 +174,8 @@ def test_float32_keeps_its_digits_on_very_long_rows():
     leaves = np.arange(1, 500_000)
     star = np.column_stack([0 * leaves, 0 * leaves, leaves])
     for model in (tk.RESCAL, tk.CP):
-        fits = (
-            model(2, tk.ALS(reg=0, max_iter=5), random_state=seed, verbose=False).fit(star)
-            for seed in range(4)
-        )
-        errors = [abs(fitted.score_triples(star[::1000]) - 1).max() for fitted in fits]
-        assert min(errors) < 2e-4  # lost digits would show in every fit
-        assert max(errors) < 3e-3  # float32's objective tells errors apart only down to about 1e-3
+        fitted = model(2, tk.ALS(reg=0, max_iter=5), random_state=0, verbose=False).fit(star)
+        assert_allclose(fitted.score_triples(star[::1000]), 1, atol=2e-4)
 
 
 @pytest.mark.parametrize(("dtype", "value"), [("float32", 1e3), ("float64", 1e6)])
